@@ -1,0 +1,160 @@
+"""The one matrix product under every dense kernel: a register-blocked tile and the loops around it."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from tensoratoms.kernels.jit import inner
+from tensoratoms.kernels.simd import (
+    VECTOR_BYTES,
+    Vector,
+    emit_call,
+    emit_fma,
+    emit_splat,
+    lanes,
+    llvm_suffix,
+    pointer,
+)
+
+# A tile's sums, one row of `b` and one entry of `a` fill the 32 or 16 vector registers.
+_VECTORS = 4 if VECTOR_BYTES == 64 else 2
+_ROWS = 6
+_ROWS_OF_ONE_VECTOR = 8
+_DEPTH = 256
+# Only AVX-512 masks for free; elsewhere full tiles get code of their own.
+_MASKED = (True,) if VECTOR_BYTES == 64 else (True, False)
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+def _emit_tile(builder: Any, vector: Any, rows: int, vectors: int, masks: list[Any], arguments: Any) -> None:
+    depth, a, a_row, a_step, b, b_step, b_next, c, c_row, c_next, accumulate = arguments
+    suffix, zero = f"{llvm_suffix(vector)}.p0", vector([0.0] * vector.count)
+
+    def at(base: Any, *terms: tuple[Any, Any]) -> Any:
+        for count, stride in terms:
+            base = builder.gep(
+                base, [builder.mul(_INT64(count) if isinstance(count, int) else count, stride)]
+            )
+        return base
+
+    def load(address: Any, mask: Any) -> Any:
+        address = builder.bitcast(address, vector.as_pointer())
+        if mask is None:
+            return builder.load(address, align=1, typ=vector)
+        return emit_call(builder, f"llvm.masked.load.{suffix}", vector, address, _INT32(1), mask, zero)
+
+    cells = [(row, column) for row in range(rows) for column in range(vectors)]
+    sums = {cell: cgutils.alloca_once(builder, vector) for cell in cells}
+    for cell in cells:
+        builder.store(zero, sums[cell])
+    with cgutils.for_range(builder, depth) as loop:
+        right = [load(at(b, (loop.index, b_step), (v, b_next)), masks[v]) for v in range(vectors)]
+        for row in range(rows):
+            left = emit_splat(builder, builder.load(at(a, (loop.index, a_step), (row, a_row))), vector.count)
+            for v in range(vectors):
+                builder.store(emit_fma(builder, left, right[v], builder.load(sums[row, v])), sums[row, v])
+    with builder.if_then(builder.icmp_signed("!=", accumulate, _INT64(0))):
+        for row, v in cells:
+            earlier = load(at(c, (row, c_row), (v, c_next)), masks[v])
+            builder.store(builder.fadd(builder.load(sums[row, v]), earlier), sums[row, v])
+    for row, v in cells:
+        address = builder.bitcast(at(c, (row, c_row), (v, c_next)), vector.as_pointer())
+        value = builder.load(sums[row, v])
+        if masks[v] is None:
+            builder.store(value, address, align=1)
+        else:
+            emit_call(
+                builder, f"llvm.masked.store.{suffix}", ir.VoidType(), value, address, _INT32(1), masks[v]
+            )
+
+
+def _emit_tiles(function: Any, vector: Any) -> None:
+    """Fill `function` with a switch over every tile shape."""
+    builder = ir.IRBuilder(function.append_basic_block())
+    rows, vectors, width, last_width, *arguments = function.args
+    positions = ir.VectorType(_INT32, vector.count)(list(range(vector.count)))
+    mask, last_mask = (
+        builder.icmp_signed("<", positions, emit_splat(builder, builder.trunc(count, _INT32), vector.count))
+        for count in (width, last_width)
+    )
+    key = builder.add(builder.mul(rows, _INT64(16)), builder.mul(vectors, _INT64(2)))
+    if False in _MASKED:
+        key = builder.add(
+            key, builder.zext(builder.icmp_signed("==", last_width, _INT64(vector.count)), _INT64)
+        )
+    done = function.append_basic_block()
+    switch = builder.switch(key, done)
+    for masked in _MASKED:
+        for v in range(1, _VECTORS + 1):
+            for r in range(1, (_ROWS_OF_ONE_VECTOR if v == 1 else _ROWS) + 1):
+                builder.position_at_end(function.append_basic_block())
+                switch.add_case(_INT64(16 * r + 2 * v + (not masked)), builder.block)
+                masks = [mask] * (v - 1) + [last_mask] if masked else [None] * v
+                _emit_tile(builder, vector, r, v, masks, arguments)
+                builder.branch(done)
+    builder.position_at_end(done)
+    builder.ret_void()
+
+
+@intrinsic
+def _tile(typing: Any, arguments: Any) -> Any:
+    dtype = arguments[5].dtype
+
+    def emit(context: Any, builder: Any, signature: Any, packed: Any) -> None:
+        values = cgutils.unpack_tuple(builder, packed[0])
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        function = cgutils.get_or_insert_function(builder.module, kind, f"tensoratoms_tile_{dtype}")
+        if function.is_declaration:
+            function.linkage = "linkonce_odr"
+            # Already in its final form: `optsize` keeps LLVM from unrolling it again in every caller.
+            for attribute in ("noinline", "optsize", "nounwind"):
+                function.attributes.add(attribute)
+            _emit_tiles(function, context.get_value_type(Vector(dtype)))
+        builder.call(function, values)
+
+    return types.void(arguments), emit
+
+
+@inner
+def _panel(m: int, k: int, vectors: int, widths: Any, a: Any, b: Any, c: Any, accumulate: int) -> None:
+    """All rows of `vectors` vectors of the result. Each operand is a pointer and its two strides."""
+    tallest = _ROWS_OF_ONE_VECTOR if vectors == 1 else _ROWS
+    row = 0
+    while row < m:
+        left = m - row
+        # The last two tiles share their rows evenly, since a short tile cannot hide latency.
+        rows = left if left <= tallest else (left + 1) >> 1 if left < 2 * tallest else tallest
+        a_tile, c_tile = pointer(a[0], row * a[1]), pointer(c[0], row * c[1])
+        _tile((rows, vectors, widths[0], widths[1], k, a_tile, a[1], a[2], b[0], b[1], b[2], c_tile, c[1], c[2], accumulate))  # fmt: skip
+        row += rows
+
+
+@inner
+def gemm(count: int, m: int, n: int, k: int, a: Any, b: Any, c: Any, accumulate: int) -> None:
+    """`c[t] (+)= a @ b[t]` for `t < count`, with `a` of `(m, k)` and `b[t]` of `(k, n)`.
+
+    `a` is `(pointer, row stride, column stride)`; `b` and `c` are `(pointer, row stride, stride of t)`,
+    with contiguous rows. An entry's sum runs in one order, whatever its neighbours.
+    """
+    width = lanes(c[0])
+    # Where rows fit in one vector, a tile spans several products.
+    across = n <= width
+    columns = count if across else (n + width - 1) // width
+    b_next, c_next = (b[2], c[2]) if across else (width, width)
+    for product in range(1 if across else count):
+        for start in range(0, k, _DEPTH):
+            depth = k - start if k - start < _DEPTH else _DEPTH
+            a_part = (pointer(a[0], start * a[2]), a[1], a[2])
+            column = 0
+            while column < columns:
+                left = columns - column
+                vectors = left if left <= _VECTORS else (left + 1) >> 1 if left < 2 * _VECTORS else _VECTORS
+                last = n - (columns - 1) * width if vectors == left else width
+                b_part = (pointer(b[0], product * b[2] + start * b[1] + column * b_next), b[1], b_next)
+                c_part = (pointer(c[0], product * c[2] + column * c_next), c[1], c_next)
+                widths = (n, n) if across else (width, last)
+                _panel(m, depth, vectors, widths, a_part, b_part, c_part, accumulate | start)
+                column += vectors

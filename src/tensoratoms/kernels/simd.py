@@ -1,0 +1,200 @@
+"""Machine vectors and raw pointers for kernels.
+
+A vector is one register of float32 or float64: 64 bytes with AVX-512, 32 with AVX2, otherwise 16.
+It supports `+ - * /` with its own kind. A *place* is a contiguous array or a pointer, indexed flat
+and unchecked. A pointer does not keep its array alive: take pointers only to a kernel's arguments.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx2" in _FEATURES else 16
+_INT32 = ir.IntType(32)
+
+
+def lanes_of(dtype: Any) -> int:
+    """Entries of `dtype` in one vector, for Python callers."""
+    return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
+    """A flat array that starts on a cache line, so that no vector access straddles two."""
+    itemsize = np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64 // itemsize, dtype)
+    start = -raw.__array_interface__["data"][0] % 64 // itemsize
+    return raw[start : start + size]
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.lanes = VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager[vector.dtype].get_value_type(), vector.lanes))
+
+
+def emit_splat(builder: Any, value: Any, lanes: int) -> Any:
+    single = builder.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, _INT32(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(_INT32, lanes)([0] * lanes))
+
+
+def emit_call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def llvm_suffix(vector: Any) -> str:
+    return f"v{vector.count}{vector.element.intrinsic_name}"
+
+
+def emit_fma(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    return emit_call(builder, f"llvm.fmuladd.{llvm_suffix(left.type)}", left.type, left, right, addend)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The address of `place[index]`, from the first two arguments of an intrinsic."""
+    base = arguments[0]
+    if isinstance(signature.args[0], types.Array):
+        base = context.make_array(signature.args[0])(context, builder, base).data
+    return builder.gep(base, [context.cast(builder, arguments[1], signature.args[1], types.intp)])
+
+
+@intrinsic
+def pointer(typing: Any, place: Any, index: Any) -> Any:
+    """A pointer to `place[index]`."""
+    return types.CPointer(place.dtype)(place, index), _address
+
+
+@intrinsic
+def lanes(typing: Any, place: Any) -> Any:
+    """Entries of the place's type in one vector: a constant."""
+    count = Vector(place.dtype).lanes
+    return types.intp(place), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@intrinsic
+def load(typing: Any, place: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        address = builder.bitcast(_address(context, builder, signature, arguments), vector.as_pointer())
+        return builder.load(address, align=1, typ=vector)
+
+    return Vector(place.dtype)(place, index), emit
+
+
+@intrinsic
+def store(typing: Any, place: Any, index: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments)
+        builder.store(arguments[2], builder.bitcast(address, arguments[2].type.as_pointer()), align=1)
+
+    return types.void(place, index, Vector(place.dtype)), emit
+
+
+@intrinsic
+def prefetch(typing: Any, place: Any, index: Any) -> Any:
+    """Ask for the cache line of `place[index]`. Any address is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(2), _INT32(1))
+
+    return types.void(place, index), emit
+
+
+@intrinsic
+def splat(typing: Any, like: Any, value: Any) -> Any:
+    """`value` in every lane of a vector of the same type as the place or vector `like`."""
+    vector = Vector(like.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return emit_splat(builder, context.cast(builder, arguments[1], value, like.dtype), vector.lanes)
+
+    return vector(like, value), emit
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value = arguments[0]
+        while (half := value.type.count // 2) >= 1:
+            low, high = (ir.VectorType(_INT32, half)(list(range(at, at + half))) for at in (0, half))
+            value = builder.fadd(
+                builder.shuffle_vector(value, value, low), builder.shuffle_vector(value, value, high)
+            )
+        return builder.extract_element(value, _INT32(0))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def fma(typing: Any, left: Any, right: Any, addend: Any) -> Any:
+    """`left * right + addend`."""
+    return left(left, left, left), lambda _, builder, __, arguments: emit_fma(builder, *arguments)
+
+
+@intrinsic
+def where_greater(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where `left > right`, else `otherwise`. A NaN is never greater."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments[:2]), *arguments[2:])
+
+    return left(left, left, left, left), emit
+
+
+def _binary(emit: Callable[..., Any]) -> Any:
+    @intrinsic
+    def lanewise(typing: Any, left: Any, right: Any) -> Any:
+        return left(left, left), lambda _, builder, __, arguments: emit(builder, *arguments)
+
+    return lanewise
+
+
+def _unary(name: str) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = arguments[0].type
+        return emit_call(builder, f"llvm.{name}.{llvm_suffix(vector)}", vector, *arguments)
+
+    @intrinsic
+    def lanewise(typing: Any, value: Any) -> Any:
+        return value(value), emit
+
+    return lanewise
+
+
+maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+sqrt = _unary("sqrt")
+absolute = _unary("fabs")
+
+
+def _define_arithmetic(symbol: Any, instruction: str) -> None:
+    @type_callable(symbol)
+    def result_type(context: Any) -> Any:
+        return lambda left, right: left if isinstance(left, Vector) and left == right else None
+
+    @lower_builtin(symbol, Vector, Vector)
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*arguments, flags=("contract",))
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define_arithmetic(getattr(operator, _name), _instruction)
+    _define_arithmetic(getattr(operator, f"i{_name}"), _instruction)

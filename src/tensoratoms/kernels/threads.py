@@ -1,0 +1,122 @@
+"""One pool of threads for all kernels, and the hold on BLAS's own threads."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from itertools import count
+from numbers import Integral
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Multiply-adds that make a task worth the handover to another thread.
+TASK_WORK = 4_000_000
+
+# Worker threads start with a fresh context, so work inside a task stays on its thread.
+_threads: ContextVar[int] = ContextVar("threads", default=0)
+
+
+class _Shared:
+    """What all callers in this process share. A forked child starts afresh, without the parent's threads."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.pool = ThreadPoolExecutor(256, "tensoratoms", initializer=_threads.set, initargs=(1,))
+        self.holders = 0
+        self.blas_threads: list[int] = []
+
+
+_shared = _Shared()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_shared.__init__)  # type: ignore[misc]
+
+
+@cache
+def _cores() -> int:
+    from joblib import cpu_count  # Knows affinity masks and container quotas.
+
+    return int(cpu_count())
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """The threads that `n_jobs` stands for: None inherits or takes all usable cores, -2 all but one."""
+    if n_jobs is None:
+        if inherited := _threads.get():
+            return inherited
+        limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+        return min(_cores(), int(limit)) if limit.isdigit() and int(limit) else _cores()
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a nonzero integer; got {n_jobs!r}.")
+    return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
+
+
+@contextmanager
+def using_threads(n_jobs: int | None = None) -> Iterator[None]:
+    """Wrap a public call: `parallel_map` gets `n_jobs` threads, and BLAS one until the last caller leaves."""
+    token = _threads.set(thread_count(n_jobs))
+    with _shared.lock:
+        if _shared.holders == 0:
+            _shared.blas_threads = [library.get_num_threads() for library in _blas_libraries()]
+            for library in _blas_libraries():
+                library.set_num_threads(1)
+        _shared.holders += 1
+    try:
+        yield
+    finally:
+        _threads.reset(token)
+        with _shared.lock:
+            _shared.holders = max(0, _shared.holders - 1)
+            if _shared.holders == 0:
+                for library, threads in zip(_blas_libraries(), _shared.blas_threads, strict=False):
+                    library.set_num_threads(threads)
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Apply `function` to every item on the pool, the caller included. Results keep the items' order."""
+    helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
+    if helpers == 0:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    failures: dict[int, BaseException] = {}
+    tickets = count()
+
+    def drain() -> None:
+        while not failures and (index := next(tickets)) < len(items):
+            try:
+                results[index] = function(items[index])
+            except BaseException as error:
+                failures[index] = error
+
+    futures = [_shared.pool.submit(drain) for _ in range(helpers)]
+    token = _threads.set(1)
+    try:
+        drain()
+    finally:
+        _threads.reset(token)
+        for future in futures:
+            if not future.cancel():
+                future.result()
+    if failures:
+        raise failures[min(failures)]
+    return results
+
+
+def spans(length: int, work_each: float, multiple: int = 1, most: int = 16) -> list[slice]:
+    """Cut `range(length)` into at most `most` tasks. The cuts never depend on the number of threads."""
+    tasks = max(1, min(most, int(length * work_each / TASK_WORK)))
+    tasks = 1 << (tasks.bit_length() - 1)  # Powers of two share out evenly.
+    size = max(1, -(-length // (tasks * multiple))) * multiple
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]

@@ -1,0 +1,1 @@
+"""The one online loop: state, schedule, step and stopping."""

@@ -1,0 +1,1 @@
+"""The Tucker and CP models: start, encode, statistics, update, reconstruct."""

@@ -1,0 +1,1 @@
+"""Lasso, nonnegative least squares and constrained factor updates."""

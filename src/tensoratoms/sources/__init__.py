@@ -1,0 +1,1 @@
+"""Where samples come from, and the one gate through which they enter."""
