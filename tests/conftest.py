@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import matplotlib
 import pytest
+from browser import browse  # noqa: F401  (a fixture)
 from hypothesis import HealthCheck, settings
 
 from tensoratoms.cli import main
