@@ -1,0 +1,190 @@
+"""A column of dates, read in one format from top to bottom."""
+
+import datetime
+import re
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+import pandas as pd
+
+from tensoratoms.io.cells import describe_cell, distinct_cells
+
+_DAYS = (
+    *(
+        mark.join(order)
+        for mark in "/-."
+        for year in ("%Y", "%y")
+        for order in (("%d", "%m", year), ("%m", "%d", year))
+    ),
+    *("%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%Y/%m", "%m/%Y", "%m-%Y", "%m.%Y"),
+    *(
+        layout.replace("%b", month)
+        for month in ("%b", "%B")
+        for layout in ("%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%b %d %Y", "%b %Y", "%b-%Y")
+    ),
+    *("%a, %d %b %Y", "%A, %B %d, %Y"),
+)
+_CLOCKS = (
+    "",
+    " %H:%M",
+    " %H:%M:%S",
+    " %H:%M:%S.%f",
+    " %I:%M %p",
+    " %I:%M:%S %p",
+    " %H:%M%z",
+    " %H:%M:%S%z",
+    " %H:%M:%S %z",
+)
+_OFFSET = r"(:[0-9]{2}(?:\.[0-9]+)?) ?(?:Z|[+-][0-9]{2}(?::?[0-9]{2})?)$"
+# Dates kept as numbers: the unit, and the day that zero stands for.
+_COUNTS = {"unix": ("s", "1970-01-01"), "unix-ms": ("ms", "1970-01-01"), "excel": ("D", "1899-12-30")}
+
+
+class NotDatesError(ValueError):
+    """A column holds something else than dates, as opposed to dates with a fault."""
+
+
+def parse_dates(
+    values: Any,
+    *,
+    day_first: bool | None = None,
+    date_format: str | None = None,
+    timezone: str | None = None,
+    repeated: np.ndarray | None = None,
+) -> pd.DatetimeIndex:
+    """Read dates, plain years or times of day, in the one format that fits them all.
+
+    Parameters
+    ----------
+    values : sequence
+        Texts, dates or years. Errors name a row by the index of a `Series`.
+    day_first : bool, optional
+        Settles a column in which every date reads both ways, such as 01/02/2024.
+    date_format : str, optional
+        A `strptime` format, or "unix", "unix-ms" or "excel" for dates kept as numbers.
+    timezone : str, optional
+        The zone of times that have no offset, and of the result; for example "Europe/Paris".
+    repeated : array of bool, optional
+        Rows that are the second reading of their clock time, when clocks go back. By default, repeated values.
+
+    Returns
+    -------
+    DatetimeIndex
+        NaT where a cell is empty. Times with several offsets are in UTC, unless they are whole days apart.
+    """
+    column = values if isinstance(values, pd.Series) else pd.Series(values).rename(lambda row: row + 1)
+    if pd.api.types.is_datetime64_any_dtype(column):
+        dates = pd.DatetimeIndex(column)
+    elif isinstance(column.dtype, pd.PeriodDtype):
+        dates = pd.PeriodIndex(column).to_timestamp()
+    else:
+        codes, cells = distinct_cells(column)
+        cells = cells.str.replace(r"^([0-9]+)\.0$", r"\1", regex=True).str.replace(
+            r" ?(UTC|GMT)$", "Z", regex=True
+        )
+        dates = _parse(column, codes, cells, day_first, date_format)[codes]
+    dates = dates.as_unit("us").rename(None if column.name is None else str(column.name))
+    if timezone is None:
+        return dates
+    try:
+        zone = ZoneInfo(timezone)
+    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+        raise ValueError(
+            f"No time zone is named {timezone!r}. Use a name such as Europe/Paris or UTC."
+        ) from error
+    if dates.tz is not None:
+        return dates.tz_convert(zone)
+    second = dates.duplicated() if repeated is None else repeated
+    local = dates.tz_localize(zone, ambiguous=~second, nonexistent="NaT")
+    if (skipped := local.isna() & dates.notna()).any():
+        raise ValueError(
+            f"{describe_cell(column, skipped)} does not exist in {timezone}: clocks went forward."
+        )
+    return local
+
+
+def _parse(
+    column: pd.Series, codes: np.ndarray, cells: pd.Series, day_first: bool | None, date_format: str | None
+) -> pd.DatetimeIndex:
+    given = (cells != "").to_numpy(bool)
+    if not given.any():
+        raise NotDatesError(f"The column {column.name!r} is empty, and should hold dates.")
+    formats = [date_format] if date_format else _likely_formats(cells[given], day_first)
+    readings = {layout: _read(cells, layout) for layout in formats}
+    counts = {layout: int(dates.notna().sum()) for layout, dates in readings.items()}
+    best = max(counts, key=lambda layout: counts[layout], default=None)
+    if best is None or counts[best] < given.sum():
+        wrong = given if best is None else given & readings[best].isna()
+        if not date_format and 2 * wrong[codes].sum() > given[codes].sum():
+            raise NotDatesError(
+                f"{describe_cell(column, wrong[codes])} is not a date in a known format. Name the format, "
+                "such as --date-format '%d %b %Y', or unix, unix-ms or excel for dates kept as numbers."
+            )
+        raise ValueError(
+            f"{describe_cell(column, wrong[codes])} is not a date in the column's format, {best}. "
+            "Correct or remove that row, or name the format with --date-format."
+        )
+    for layout, dates in readings.items():
+        if counts[layout] == counts[best] and (differ := given & (dates != readings[best])).any():
+            raise ValueError(
+                f"{describe_cell(column, differ[codes])} could have the day or the month first, "
+                "and no other row settles it. Say which with --day-first or --month-first."
+            )
+    return _with_offsets(readings[best], cells)
+
+
+def _likely_formats(cells: pd.Series, day_first: bool | None) -> list[str]:
+    """The formats that read the first, the middle or the last cell."""
+    for pattern, layout in (
+        ("[12][0-9]{3}", "%Y"),
+        ("(?:1[89]|2[01])[0-9]{2}(?:0[1-9]|1[0-2])", "%Y%m"),
+        ("[0-9]{4}[- ]?Q[1-4]", "quarters"),
+        ("[0-9]{4}-[0-9]{1,2}(?:-.*)?", "ISO8601"),
+    ):
+        if cells.str.fullmatch(pattern).mean() > 0.5:
+            return [layout]
+    excluded = {None: "", True: r"%m.%d.%[Yy]", False: r"%d.%m.%[Yy]"}[day_first]
+    probes = cells.iloc[[0, len(cells) // 2, -1]]
+    probes = probes[probes.str.contains("[0-9]") & ~probes.str.fullmatch("[0-9]{1,7}")]
+    clocks = _CLOCKS if probes.str.contains(":").any() else _CLOCKS[:1]
+    formats = [day + clock for day in _DAYS if not re.fullmatch(excluded, day) for clock in clocks]
+    return [layout for layout in formats if len(probes) and _read(probes, layout).notna().any()]
+
+
+def _read(cells: pd.Series, layout: str) -> pd.DatetimeIndex:
+    """UTC instants, and NaT where the layout does not fit."""
+    if layout in _COUNTS:
+        unit, origin = _COUNTS[layout]
+        counts = pd.to_numeric(cells.str.replace(",", "."), errors="coerce").astype(float)
+        dates = pd.DatetimeIndex(pd.to_datetime(counts, unit=unit, origin=origin, errors="coerce", utc=True))
+        return dates.round("s") if layout == "excel" else dates
+    if layout == "quarters":
+        for quarter in range(4):
+            cells = cells.str.replace(f"[- ]?Q{quarter + 1}$", f"-{3 * quarter + 1:02}", regex=True)
+        layout = "%Y-%m"
+    # pandas reads these two words as the present, whatever the format.
+    cells = cells.mask(cells.isin(["now", "today"]), "")
+    return pd.DatetimeIndex(pd.to_datetime(cells, format=layout, errors="coerce", utc=True))
+
+
+def _with_offsets(instants: pd.DatetimeIndex, cells: pd.Series) -> pd.DatetimeIndex:
+    """Give the UTC readings the clock that the cells were written in."""
+    ends = cells[cells != ""].str.replace(_OFFSET, r"\1", regex=True)
+    marked = (ends != cells[cells != ""]).to_numpy(bool)
+    if not marked.any():
+        return instants.tz_localize(None)
+    if not marked.all():
+        raise ValueError(
+            f"{cells[cells != ''][marked].iloc[0]!r} has an offset from UTC and {ends[~marked].iloc[0]!r} has none. "
+            "Write all times one way."
+        )
+    offsets = cells.str.extract(r"([+-])([0-9]{2}):?([0-9]{2})?$").fillna("0")
+    minutes = (60 * offsets[1].astype(int) + offsets[2].astype(int)) * np.where(offsets[0] == "-", -1, 1)
+    shifts = pd.to_timedelta(minutes.to_numpy(), unit="min")
+    clock = (instants + shifts).tz_localize(None)
+    if shifts[instants.notna()].nunique() == 1:
+        return instants.tz_convert(datetime.timezone(shifts[instants.notna()][0].to_pytimedelta()))
+    # Daily rows keep their clock time across a clock change, while their instants do not.
+    daily = (clock - clock.normalize()).nunique() == 1 and clock.nunique() == instants.nunique()
+    return clock if daily else instants
