@@ -1,0 +1,54 @@
+"""NetCDF variables, through xarray, which applies fill values, scale factors and calendars."""
+
+import weakref
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensoratoms.io.stored import StoredArray, choose, named_axis, region, require
+from tensoratoms.sources.base import Axis, AxisKind
+
+_CF_AXES: dict[str, AxisKind] = {"T": "time", "X": "space", "Y": "space"}
+
+
+def open_netcdf(path: Path, key: str | None) -> StoredArray:
+    xarray = require("xarray", "NetCDF", "xarray netCDF4")
+    require("netCDF4", "NetCDF", "xarray netCDF4")
+    groups = xarray.open_groups(
+        path, engine="netcdf4", cache=False, decode_coords="all", decode_timedelta=False
+    )
+    return labelled_array(path, groups, key)
+
+
+def labelled_array(path: Path, groups: dict[str, Any], key: str | None) -> StoredArray:
+    """One variable out of xarray datasets, which are given by the path of their group."""
+
+    def read(axis: int, start: int, stop: int) -> np.ndarray:
+        return variable.variable[region(axis, start, stop)].to_numpy()
+
+    for dataset in groups.values():
+        weakref.finalize(read, dataset.close)
+    found = {
+        f"{group}/{name}".strip("/"): each
+        for group, dataset in groups.items()
+        for name, each in dataset.data_vars.items()
+        if each.ndim and each.dtype.kind in "biuf"
+    }
+    variables = {name: each.shape for name, each in found.items()}
+    key = choose(path, variables, key)
+    variable = found[key]
+    axes = tuple(_axis(variable, name) for name in variable.dims)
+    times = [index for index, axis in enumerate(axes) if axis.kind == "time"]
+    chunks = tuple(variable.encoding.get("preferred_chunks", {}).get(name, 1) for name in variable.dims)
+    return StoredArray(
+        variable.shape, variable.dtype, read, axes, chunks, None, min(times, default=0), key, variables
+    )
+
+
+def _axis(variable: Any, name: str) -> Axis:
+    if name not in variable.coords:
+        return named_axis(str(name))
+    labels = variable[name].to_numpy()
+    axis = named_axis(str(name), labels.astype(str) if labels.dtype.kind in "OST" else labels)
+    return Axis(axis.name, _CF_AXES.get(variable[name].attrs.get("axis"), axis.kind), axis.labels)

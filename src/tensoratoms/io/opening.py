@@ -1,0 +1,166 @@
+"""`open`: files of any format as one lazy source of samples."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensoratoms.io.paths import TABLES, Paths, find_files
+from tensoratoms.io.source import FileSource, axis_index, format_of, open_stored
+from tensoratoms.io.stored import check_size, decoding
+from tensoratoms.sources import preprocess
+from tensoratoms.sources.arrays import as_source
+from tensoratoms.sources.base import Axis, Source
+from tensoratoms.sources.joined import Joined, ShapesDiffer
+from tensoratoms.sources.preprocess import Sizes, Step
+
+SampleAxis = int | str | Sequence[int | str] | None
+
+
+def open(
+    data: Any,
+    *,
+    key: str | None = None,
+    sample_axis: SampleAxis = None,
+    index: Sequence[str] | None = None,
+    values: Sequence[str] | None = None,
+    crop: Sequence[slice | Sequence[int | None]] | None = None,
+    grey: bool = False,
+    downsample: Sizes | None = None,
+    window: int | None = None,
+    patch: Sizes | None = None,
+    stride: Sizes | None = None,
+    n_patches: int | None = None,
+    standardize: bool = False,
+) -> Source:
+    """Open files as samples that are read, and preprocessed, only when they are needed.
+
+    The steps run in the order of the parameters. A model fitted on the result stores them, and repeats them
+    on any other result of `open`.
+
+    Parameters
+    ----------
+    data : path, list of paths or array_like
+        A file, a folder or a pattern such as "movie/*.tif". Files join in natural order: 2 before 10.
+        An array is preprocessed in the same way.
+    key : str, optional
+        The array to read from a file that holds several.
+    sample_axis : int, str or a sequence of them, optional
+        The axis that counts samples, by number or by name. The default is time if the file marks it,
+        otherwise the first; a picture is one sample. `(0, 1)` makes each pixel of a cube a sample, and
+        "file" makes each file one.
+    index, values : list of str, optional
+        For a long table: the columns that become axes, and those that hold the numbers.
+    crop : list of (start, stop) or of slices, optional
+        The range to keep along each leading axis of a sample.
+    grey : bool
+        Replace colour by brightness.
+    downsample : int or sequence of int, optional
+        Average blocks of this size: one number for the two axes of the picture, or one for each axis.
+    window : int, optional
+        Make one sample of this many consecutive ones, along a new first axis.
+    patch : sequence of int, optional
+        Cut each sample into patches. With one size more than a sample has axes, patches span samples too,
+        as in a hyperspectral cube.
+    stride : int or sequence of int, optional
+        The spacing of patches or, without them, of windows. The default is 1.
+    n_patches : int, optional
+        Draw this many patches at random, the same ones every time, instead of all.
+    standardize : bool
+        Give each entry mean 0 and standard deviation 1 over the samples. This reads the data once.
+
+    Returns
+    -------
+    Source
+        It has `shape`, `dtype` and `axes`; `read(start, stop)`, `batches()` and `numpy.asarray` give values.
+    """
+    steps = preprocess.plan(crop, grey, downsample, window, patch, stride, n_patches, standardize)
+    choices = {"key": key, "sample_axis": sample_axis, "index": index, "values": values}
+    if _names_files(data):
+        return open_files(find_files(data), choices, steps)
+    if given := [name for name, value in choices.items() if value is not None]:
+        raise ValueError(f"{given[0]}= is for files. Index or transpose an array before you pass it.")
+    return preprocess.apply(as_source(data), steps)
+
+
+def _names_files(data: Any) -> bool:
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    return isinstance(first, str | os.PathLike)
+
+
+def open_files(files: list[Path], choices: dict[str, Any], steps: list[Step]) -> Source:
+    """`open`, given the files, the keywords that choose their array, and the steps."""
+    choices = {name: value for name, value in choices.items() if value is not None}
+    record = [{"step": "open", **choices}] if choices else []
+    files = _without_parts(files, choices.get("key"))
+    counted = choices.get("sample_axis")
+    if not isinstance(counted, str | int | np.integer | None):
+        first, *others = _sample_axes(files[0], choices.get("key"), counted)
+        choices["sample_axis"] = first
+        if others:
+            steps = [{"step": "flatten", "axes": [axis - (axis > first) for axis in others]}, *steps]
+    try:
+        source = _joined(files, partial(_open_file, choices=choices, steps=[]))
+    except ShapesDiffer:
+        if not any(step["step"] == "patches" for step in steps):
+            raise
+        # Pictures of different sizes still give patches of one size.
+        own = [_shared_out(step, len(files)) for step in steps if step["step"] != "standardize"]
+        source = Joined(files, partial(_open_file, choices=choices, steps=own))
+        source.preprocessing = (*record, *(step for step in steps if step["step"] != "standardize"))
+        return preprocess.apply(source, [step for step in steps if step["step"] == "standardize"])
+    source.preprocessing = tuple(record)
+    return preprocess.apply(source, steps)
+
+
+def _joined(files: list[Path], open_part: Any) -> Source:
+    return open_part(files[0]) if len(files) == 1 else Joined(files, open_part)
+
+
+def _shared_out(step: Step, parts: int) -> Step:
+    return {**step, "n": -(-step["n"] // parts)} if step.get("n") else step
+
+
+def _without_parts(files: list[Path], key: str | None) -> list[Path]:
+    """Drop the files that the first one brings with it, as in an OME-TIFF set."""
+    if len(files) == 1 or format_of(files[0]) is None:
+        return files
+    parts = {path.resolve() for path in open_stored(files[0], key).files}
+    return [files[0], *(path for path in files[1:] if not parts or path.resolve() not in parts)]
+
+
+def _sample_axes(path: Path, key: str | None, counted: Sequence[int | str]) -> list[int]:
+    axes = open_stored(path, key).axes
+    positions = [axis_index(axes, axis) for axis in counted]
+    if not 0 < len(set(positions)) == len(positions) < len(axes):
+        raise ValueError(f"Sample axes must differ and leave one of the {len(axes)} over; got {counted}.")
+    return positions
+
+
+def _open_file(path: Path, choices: dict[str, Any], steps: list[Step]) -> Source:
+    table = path.suffix.lower() in TABLES
+    if stray := [name for name in choices if (name in ("index", "values")) != table]:
+        advice = "Its columns are chosen with index and values" if table else "It is for long tables"
+        raise ValueError(f"The option {stray[0]} does not apply to {path}. {advice}.")
+    if table:
+        from tensoratoms.io.table import open_table
+
+        return preprocess.apply(open_table(path, **choices), steps)
+    return preprocess.apply(FileSource(path, **choices), steps)
+
+
+def read_array(path: Paths, key: str | None = None) -> tuple[np.ndarray, tuple[Axis, ...]]:
+    """Read a whole array in the file's own shape, with its axes. Several files join as in `open`."""
+    files = find_files(path)
+    if len(files) > 1 or files[0].suffix.lower() in TABLES:
+        source = open_files(files, {"key": key}, [])
+        check_size(files[0], source.shape, source.dtype)
+        return np.require(source.read(0, len(source)), requirements="W"), source.axes
+    stored = open_stored(files[0], key)
+    check_size(files[0], stored.shape, stored.dtype)
+    with decoding(files[0]):
+        whole = stored.read(0, 0, stored.shape[0])
+    return np.require(whole, stored.dtype.newbyteorder("="), "W"), stored.axes

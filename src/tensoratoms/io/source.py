@@ -1,0 +1,150 @@
+"""One array of one file as a source of samples."""
+
+from importlib import import_module
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tensoratoms.io.stored import MAX_LENGTH, StoredArray, check_size, damaged, decoding
+from tensoratoms.sources.base import Axis, Source
+
+# The most that is decoded ahead of a request because it shares the request's chunks.
+SLAB_BYTES = 128 << 20
+
+# A module of this package and the function in it, for each suffix.
+READERS = {
+    suffix: (module, function)
+    for module, function, suffixes in [
+        ("npy", "open_npy", ".npy"),
+        ("npy", "open_npz", ".npz"),
+        ("tiff", "open_tiff", ".tif .tiff .btf .tf8"),
+        ("image", "open_image", ".png .jpg .jpeg .bmp .webp .pgm .ppm"),
+        ("video", "open_video", ".mp4 .m4v .mov .avi .mkv .webm .mpg .mpeg .gif"),
+        ("hdf5", "open_hdf5", ".h5 .hdf5 .hdf .he5 .nwb"),
+        ("netcdf", "open_netcdf", ".nc .nc4 .cdf"),
+        ("zarr", "open_zarr", ".zarr"),
+        ("matlab", "open_matlab", ".mat"),
+        ("envi", "open_envi", ".hdr"),
+    ]
+    for suffix in suffixes.split()
+}
+
+
+def format_of(path: Path) -> str | None:
+    """The entry of `READERS` that reads this file or folder, if any."""
+    if path.is_dir():
+        return (
+            ".zarr" if any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup")) else None
+        )
+    if (suffix := path.suffix.lower()) in READERS:
+        return suffix
+    return ".hdr" if Path(f"{path}.hdr").exists() or path.with_suffix(".hdr").exists() else None
+
+
+def open_stored(path: Path, key: str | None = None) -> StoredArray:
+    """Open a file with the reader of its format, and check what its header claims."""
+    if (suffix := format_of(path)) is None:
+        raise ValueError(
+            f"Cannot tell the format of {path} from its name. These are read: {' '.join(READERS)}, "
+            "and tables as .csv .tsv .parquet."
+        )
+    module, function = READERS[suffix]
+    with decoding(path):
+        array: StoredArray = getattr(import_module(f"tensoratoms.io.{module}"), function)(path, key)
+    if key is not None and not array.variables:
+        raise ValueError(f"{path} holds one array, so the key {key!r} has nothing to choose. Leave it out.")
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{path} holds values of type {array.dtype}. Only real numbers can be used.")
+    if not array.shape or 0 in array.shape:
+        raise ValueError(f"{path} holds no samples: its array has shape {array.shape}.")
+    if not all(0 < size <= MAX_LENGTH for size in array.shape):
+        raise damaged(path, f"its header claims shape {array.shape}; an axis may have {MAX_LENGTH:,} entries")
+    array.axes = array.axes or tuple(Axis(f"axis {index}") for index in range(len(array.shape)))
+    return array
+
+
+def axis_index(axes: tuple[Axis, ...], axis: int | str) -> int:
+    """The position of an axis that is given by number or by name."""
+    names = [each.name for each in axes]
+    if axis in names:
+        return names.index(str(axis))
+    if isinstance(axis, int | np.integer) and -len(axes) <= axis < len(axes):
+        return int(axis) % len(axes)
+    choices = ", ".join(f"{index} ({name})" for index, name in enumerate(names))
+    raise ValueError(f"There is no sample axis {axis!r}. Choose from: {choices}.")
+
+
+class FileSource(Source):
+    """The slices of a stored array along one axis, or all of it as one sample if that axis is "file"."""
+
+    def __init__(self, path: Path, key: str | None = None, sample_axis: int | str | None = None) -> None:
+        self._arguments = path.absolute(), key, sample_axis
+        self.path = path
+        self.stored = array = open_stored(path, key)
+        if sample_axis is None:
+            self.axis = array.sample_axis
+        else:
+            self.axis = None if sample_axis == "file" else axis_index(array.axes, sample_axis)
+        others = [axis for axis in range(len(array.shape)) if axis != self.axis]
+        sample_shape = tuple(array.shape[axis] for axis in others)
+        check_size(path, sample_shape, array.dtype)
+        if self.axis is None:
+            length, first = 1, Axis("file", "category", np.array([path.name]))
+        else:
+            length, first = array.shape[self.axis], array.axes[self.axis]
+        axes = [first, *(array.axes[axis] for axis in others)]
+        if all(axis.name.startswith("axis ") for axis in array.axes) and self.axis is not None:
+            axes = []  # Unnamed axes are numbered as in an array of samples.
+        super().__init__((length, *sample_shape), array.dtype.newbyteorder("="), tuple(axes))
+        self._chunk = 1 if self.axis is None or not array.chunks else min(length, array.chunks[self.axis])
+        most = max(1, SLAB_BYTES // (prod(sample_shape) * self.dtype.itemsize))
+        self._slab_length = min(self._chunk, most)
+        self._slab: tuple[int, np.ndarray] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Open files cannot be pickled, so another process opens its own."""
+        return type(self), self._arguments, {"preprocessing": self.preprocessing}
+
+    def chunk_starts(self) -> np.ndarray | None:
+        if self.axis == 0 and self.stored.restarts is not None:
+            return self.stored.restarts
+        if self._slab_length == 1:
+            return None
+        within = np.arange(0, self._chunk, self._slab_length)
+        starts = (np.arange(0, len(self), self._chunk)[:, None] + within).ravel()
+        return starts[starts < len(self)]
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        stop = min(stop, len(self))
+        if start >= stop:
+            return np.empty((0, *self.sample_shape), self.dtype)
+        if self._slab_length == 1:
+            return self._decode(start, stop)
+        parts = []
+        while start < stop:
+            first, slab = self._slab_with(start, stop)
+            parts.append(slab[start - first : stop - first])
+            start += len(parts[-1])
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _slab_with(self, start: int, stop: int) -> tuple[int, np.ndarray]:
+        """Whole chunks from the one that holds `start`. They are kept, since the next read often goes on."""
+        if self._slab is None or not 0 <= start - self._slab[0] < len(self._slab[1]):
+            self._slab = None
+            first = start - start % self._chunk % self._slab_length
+            last = stop + -stop % self._chunk
+            if self._slab_length < self._chunk:
+                last = min(first + self._slab_length, start - start % self._chunk + self._chunk)
+            self._slab = first, self._decode(first, min(last, len(self)))
+            self._slab[1].flags.writeable = False
+        return self._slab
+
+    def _decode(self, start: int, stop: int) -> np.ndarray:
+        with decoding(self.path):
+            if self.axis is None:
+                values = self.stored.read(0, 0, self.stored.shape[0])[None]
+            else:
+                values = np.moveaxis(self.stored.read(self.axis, start, stop), self.axis, 0)
+        return values.astype(self.dtype, copy=False)

@@ -1,0 +1,94 @@
+"""Several sources end to end, with few of them open at a time."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensoratoms.sources.base import Axis, Source
+
+
+class ShapesDiffer(ValueError):
+    """Sources cannot be joined because their samples differ in shape."""
+
+
+class Joined(Source):
+    """The samples of each part in turn. A part is opened once to be measured, and again when it is read.
+
+    Parameters
+    ----------
+    names : sequence
+        What to open, such as paths.
+    open_part : callable
+        Gives the source for one name.
+    """
+
+    def __init__(self, names: Sequence[Any], open_part: Callable[[Any], Source]) -> None:
+        self.names, self._open_part = list(names), open_part
+        self._current: tuple[int, Source] = 0, open_part(names[0])
+        first = self._current[1]
+        lengths, dtypes, labels, starts = [], set(), [], []
+        for index, name in enumerate(names):
+            part = self.part(index)
+            _check_alike(names[0], first, name, part)
+            lengths.append(len(part))
+            dtypes.add(part.dtype)
+            labels.append(part.axes[0].labels)
+            starts.append(part.chunk_starts())
+        self.offsets = np.cumsum([0, *lengths])
+        self._starts = None
+        if any(own is not None for own in starts) or (len(names) > 1 and max(lengths) > 1):
+            # Opening a file has a cost too, so even uncompressed files are visited in runs.
+            self._starts = np.concatenate(
+                [
+                    offset + (np.arange(0, length, first.piece_length) if own is None else own)
+                    for offset, length, own in zip(self.offsets, lengths, starts, strict=False)
+                ]
+            )
+        known = [each for each in labels if each is not None]
+        alike = len(known) == len(names) and len({each.dtype.kind for each in known}) == 1
+        axis = Axis(first.axes[0].name, first.axes[0].kind, np.concatenate(known) if alike else None)
+        shape = (int(self.offsets[-1]), *first.sample_shape)
+        super().__init__(shape, np.result_type(*dtypes), (axis, *first.axes[1:]))
+
+    def part(self, index: int) -> Source:
+        """The source of one name."""
+        if self._current[0] != index:
+            self._current = index, self._open_part(self.names[index])
+        return self._current[1]
+
+    def chunk_starts(self) -> np.ndarray | None:
+        return self._starts
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        stop = min(stop, len(self))
+        result = np.empty((max(0, stop - start), *self.sample_shape), self.dtype)
+        position = start
+        while position < stop:
+            index = int(np.searchsorted(self.offsets, position, side="right")) - 1
+            offset, end = int(self.offsets[index]), min(stop, int(self.offsets[index + 1]))
+            piece = self.part(index).read(position - offset, end - offset)
+            if len(piece) == len(result):
+                return piece.astype(self.dtype, copy=False)
+            result[position - start : end - start] = piece
+            position = end
+        return result
+
+
+def _check_alike(first_name: Any, first: Source, name: Any, part: Source) -> None:
+    if part.sample_shape != first.sample_shape:
+        raise ShapesDiffer(
+            f"The samples of {name} have shape {part.sample_shape}, but those of {first_name} have "
+            f"{first.sample_shape}. Leave one out, or learn from patches."
+        )
+    for ours, theirs in zip(first.axes[1:], part.axes[1:], strict=True):
+        if ours.labels is not None and theirs.labels is not None and not _same(ours.labels, theirs.labels):
+            raise ValueError(
+                f"{name} and {first_name} label the axis {ours.name!r} differently, so their values do not "
+                "line up. Put them on one grid, or leave one out."
+            )
+
+
+def _same(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    numbers = ours.dtype.kind in "iuf" and theirs.dtype.kind in "iuf"
+    return bool(np.allclose(ours, theirs, equal_nan=True)) if numbers else np.array_equal(ours, theirs)

@@ -1,0 +1,246 @@
+"""Patches of an array as a lazy source, and the array put together again from its patches."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from math import prod
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+
+from tensoratoms.kernels.jit import kernel
+from tensoratoms.sources.arrays import as_source
+from tensoratoms.sources.base import Axis, Source
+
+Order = Literal["grid", "random", "walk"]
+
+# Patches are cut from one band of the array's first axis at a time.
+BAND_BYTES = 32 << 20
+# Drawn positions are kept, at eight bytes each.
+MAX_DRAWN = 100_000_000
+
+
+def patches(
+    array: Any,
+    shape: int | Sequence[int],
+    n: int | None = None,
+    stride: int | Sequence[int] = 1,
+    order: Order | None = None,
+    *,
+    random_state: Any = None,
+) -> "Patches":
+    """Cut an array into patches, lazily: each one is copied only when it is read.
+
+    Parameters
+    ----------
+    array : array_like or Source
+        An image, a cube, a movie, or the result of `open`.
+    shape : sequence of int
+        The size of a patch along the leading axes. Further axes, such as colour, are taken whole.
+    n : int, optional
+        How many patches. The default is the number of grid positions.
+    stride : int or sequence of int
+        The spacing of the grid. One more position is added where needed to reach an edge.
+    order : {"grid", "random", "walk"}, optional
+        Grid positions in C order, drawn independently, or visited by a random walk (a Markov chain) that
+        moves one position along one axis at each step. The default is "grid", or "random" if `n` is given.
+    random_state : int or numpy.random.Generator, optional
+        Seeds the positions. They are drawn once, so every pass sees the same patches.
+
+    Returns
+    -------
+    Patches
+        A source of shape `(n, *shape)`. `numpy.asarray` reads it all, and `reassemble` undoes it.
+    """
+    return Patches(array, shape, n, stride, order, random_state)
+
+
+def positive_sizes(value: Any, name: str) -> tuple[int, ...]:
+    """One positive integer or several, as a tuple."""
+    sizes = tuple(value) if np.iterable(value) else (value,)
+    if not sizes or not all(isinstance(size, Integral) and int(size) > 0 for size in sizes):
+        raise ValueError(f"{name} must be one or more positive integers; got {value!r}.")
+    return tuple(int(size) for size in sizes)
+
+
+class Patches(Source):
+    """What `patches` returns. With `within_samples`, a patch lies in one sample and lacks the first axis."""
+
+    def __init__(
+        self,
+        array: Any,
+        shape: int | Sequence[int],
+        n: int | None = None,
+        stride: int | Sequence[int] = 1,
+        order: Order | None = None,
+        random_state: Any = None,
+        within_samples: bool = False,
+    ) -> None:
+        self.whole = whole = _whole(array)
+        skipped = int(within_samples)
+        sizes, strides = positive_sizes(shape, "The patch shape"), positive_sizes(stride, "The stride")
+        room = whole.shape[skipped:]
+        if len(sizes) > len(room) or any(size > length for size, length in zip(sizes, room, strict=False)):
+            raise ValueError(f"A patch of {sizes} does not fit in {room}. Choose a smaller patch.")
+        if len(strides) not in (1, len(sizes)):
+            raise ValueError(f"Give one stride, or one for each of the {len(sizes)} axes; got {strides}.")
+        self._box = (1,) * skipped + sizes + room[len(sizes) :]
+        strides = (1,) * skipped + strides * (len(sizes) // len(strides)) + (1,) * (len(room) - len(sizes))
+        self._strides = np.array(strides)
+        self._last = np.subtract(whole.shape, self._box)
+        self.grid_shape = tuple((-(-self._last // self._strides) + 1).tolist())
+
+        in_memory = type(array) is np.ndarray and array.flags.c_contiguous
+        row_bytes = prod(whole.sample_shape) * whole.dtype.itemsize
+        self._band_rows = len(whole) if in_memory else max(self._box[0], BAND_BYTES // row_bytes)
+        self._band: tuple[int, np.ndarray] | None = None
+        self._drawn = self._draw(n, order or ("grid" if n is None else "random"), random_state)
+
+        axes = [
+            axis if size == length else Axis(axis.name, axis.kind)
+            for axis, size, length in zip(whole.axes, self._box, whole.shape, strict=True)
+        ]
+        count = prod(self.grid_shape) if self._drawn is None else len(self._drawn)
+        super().__init__((count, *self._box[skipped:]), whole.dtype, (Axis("patch"), *axes[skipped:]))
+
+    def _draw(self, n: int | None, order: str, random_state: Any) -> np.ndarray | None:
+        """The flat grid position of each patch; None for the whole grid."""
+        if order not in ("grid", "random", "walk"):
+            raise ValueError(f'order must be "grid", "random" or "walk"; got {order!r}.')
+        total = prod(self.grid_shape)
+        count = total if n is None else positive_sizes(n, "The number of patches")[0]
+        if order == "grid" and count >= total:
+            return None
+        if count > MAX_DRAWN:
+            raise ValueError(f"At most {MAX_DRAWN:,} patches can be drawn; {count:,} were asked for.")
+        if order == "grid":
+            return np.linspace(0, total - 1, count).round().astype(np.int64)
+        generator = np.random.default_rng(random_state)
+        if order == "walk":
+            return _walk(self.grid_shape, count, generator)
+        drawn = generator.integers(total, size=count)
+        if self._band_rows >= len(self.whole):
+            return drawn
+        return drawn[np.argsort(self._bands(drawn), kind="stable")]
+
+    def _bands(self, positions: np.ndarray) -> np.ndarray:
+        rows = positions // prod(self.grid_shape[1:]) * self._strides[0]
+        return np.minimum(rows, self._last[0]) // self._band_rows
+
+    def corners(self, indices: np.ndarray | None = None) -> np.ndarray:
+        """The first index along each axis of the array, with one row per patch."""
+        indices = np.arange(len(self)) if indices is None else np.asarray(indices, np.int64)
+        positions = indices if self._drawn is None else self._drawn[indices]
+        steps = np.stack(np.unravel_index(positions, self.grid_shape), axis=1)
+        return np.minimum(steps * self._strides, self._last)
+
+    def chunk_starts(self) -> np.ndarray | None:
+        if self._band_rows > self._last[0]:
+            return None
+        if self._drawn is None:
+            positions = np.arange(self.grid_shape[0]) * prod(self.grid_shape[1:])
+            return positions[np.flatnonzero(np.diff(self._bands(positions), prepend=-1))]
+        return np.flatnonzero(np.diff(self._bands(self._drawn), prepend=-1))
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        return self.take(np.arange(start, min(stop, len(self))))
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        corners = self.corners(indices)
+        bands = corners[:, 0] // self._band_rows
+        if len(bands) and bands.min() == bands.max():
+            return self._cut(int(bands[0]), corners)
+        result = np.empty((len(corners), *self.sample_shape), self.dtype)
+        for band in np.unique(bands):
+            result[bands == band] = self._cut(int(band), corners[bands == band])
+        return result
+
+    def _cut(self, band: int, corners: np.ndarray) -> np.ndarray:
+        first = band * self._band_rows
+        if self._band is None or self._band[0] != band:
+            self._band = None
+            stop = min(first + self._band_rows + self._box[0] - 1, len(self.whole))
+            self._band = band, np.ascontiguousarray(self.whole.read(first, stop), self.dtype)
+        corners[:, 0] -= first
+        return _gather(self._band[1], corners, self._box).reshape(-1, *self.sample_shape)
+
+    def reassemble(self, patches: Any) -> np.ndarray:
+        """Put patches back where they came from, and average them where they overlap.
+
+        `patches` is an array of this source's shape, or an iterator of its consecutive pieces.
+        Entries that no patch covers are NaN. Unchanged patches give back the array exactly.
+        """
+        pieces = patches if isinstance(patches, Iterator) else as_source(patches).batches()
+        return np.concatenate(list(self.reassembled(pieces)))
+
+    def reassembled(self, pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Yield the result of `reassemble` along its first axis, each part as soon as it is complete."""
+        inner, dtype = self.whole.sample_shape, np.result_type(self.dtype, np.float32)
+        mean, count = np.zeros((0, *inner)), np.zeros((0, *inner), np.int32)
+        done = emitted = 0
+
+        def extended(stop: int) -> tuple[np.ndarray, np.ndarray]:
+            padding = [(0, max(0, stop - emitted - len(mean))), *[(0, 0)] * len(inner)]
+            return (np.pad(mean, padding), np.pad(count, padding)) if padding[0][1] else (mean, count)
+
+        for piece in pieces:
+            if piece.shape[1:] != self.sample_shape or done + len(piece) > len(self):
+                raise ValueError(f"Expected patches of shape {self.shape}; got a piece of {piece.shape}.")
+            corners = self.corners(np.arange(done, done + len(piece)))
+            done += len(piece)
+            if not len(piece):
+                continue
+            mean, count = extended(corners[:, 0].max() + self._box[0])
+            corners[:, 0] -= emitted
+            starts, length = _runs(mean.shape, corners, self._box)
+            runs = np.array(piece, np.float64, order="C").reshape(-1, length)
+            _blend(mean.reshape(-1), count.reshape(-1), runs, starts.ravel())
+            if self._drawn is None and (ready := int(corners[-1, 0])):
+                yield np.where(count[:ready], mean[:ready], np.nan).astype(dtype)
+                mean, count, emitted = mean[ready:], count[ready:], emitted + ready
+        if done != len(self):
+            raise ValueError(f"Expected {len(self)} patches; got {done}.")
+        mean, count = extended(len(self.whole))
+        yield np.where(count, mean, np.nan).astype(dtype)
+
+
+def _whole(array: Any) -> Source:
+    return array if isinstance(array, Source) else as_source(array)
+
+
+def _walk(grid_shape: tuple[int, ...], count: int, generator: np.random.Generator) -> np.ndarray:
+    """A free walk folded into the grid, which makes every position equally likely in the long run."""
+    moved = generator.choice(np.flatnonzero(np.array(grid_shape) > 1).tolist() or [0], count)
+    signs = generator.integers(2, size=count) * 2 - 1
+    positions = np.zeros(count, np.int64)
+    for axis, size in enumerate(grid_shape):
+        free = (generator.integers(size) + np.cumsum(signs * (moved == axis))) % (2 * size)
+        positions = positions * size + np.minimum(free, 2 * size - 1 - free)
+    return positions
+
+
+def _runs(shape: tuple[int, ...], corners: np.ndarray, box: tuple[int, ...]) -> tuple[np.ndarray, int]:
+    """Where each contiguous run of each patch starts in the flattened array, and the length of a run."""
+    steps = np.array([prod(shape[axis + 1 :]) for axis in range(len(shape))])
+    last_cut = max((axis for axis in range(len(shape)) if box[axis] < shape[axis]), default=0)
+    offsets = np.array(list(product(*map(range, box[:last_cut]))), np.int64) @ steps[:last_cut]
+    return (corners @ steps)[:, None] + offsets, prod(box[last_cut:])
+
+
+def _gather(array: np.ndarray, corners: np.ndarray, box: tuple[int, ...]) -> np.ndarray:
+    starts, length = _runs(array.shape, corners, box)
+    # Seen as overlapping records, a run costs one copy instead of one per value.
+    runs = np.ndarray(array.size - length + 1, f"V{length * array.itemsize}", array, 0, (array.itemsize,))
+    return runs[starts.ravel()].view(array.dtype)
+
+
+@kernel
+def _blend(mean: np.ndarray, count: np.ndarray, runs: np.ndarray, starts: np.ndarray) -> None:
+    """A running mean, which unlike a sum and a division is exact when all its terms are equal."""
+    for run in range(len(starts)):
+        means, counts = mean[starts[run] :], count[starts[run] :]
+        for entry in range(runs.shape[1]):
+            value = runs[run, entry]
+            if value == value:
+                counts[entry] += 1
+                means[entry] += (value - means[entry]) / counts[entry]
