@@ -1,0 +1,135 @@
+"""The statistics of a Tucker step, for all modes in one reading of the samples."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensoratoms.kernels.gemm import gemm
+from tensoratoms.kernels.jit import inner, kernel
+from tensoratoms.kernels.plans import OUTSIDE, Plan, Planner, pack, run_plan
+from tensoratoms.kernels.products import group_length, plan_work
+from tensoratoms.kernels.rows import copy_run, frozen, gather, sum_of_squares
+from tensoratoms.kernels.simd import aligned_zeros, pointer
+from tensoratoms.kernels.threads import parallel_map, spans
+
+
+class Contraction(NamedTuple):
+    """Sums over samples, in float64. `grams` are zero unless the cores were projections."""
+
+    crosses: list[np.ndarray]
+    grams: list[np.ndarray]
+    usage: np.ndarray
+    energy: float
+
+
+@lru_cache(256)
+def _leave_one_out(shape: tuple[int, ...], ranks: tuple[int, ...], project: bool) -> tuple[Plan, Any, int]:
+    """Plan the products along all modes but one, for each mode, sharing their common beginnings."""
+    planner = Planner(shape, ranks)
+    order, source, places = planner.order, OUTSIDE, {}
+    for index, mode in enumerate(order):
+        places[mode] = planner.add(source, set(order[:index]), order[index + 1 :])
+        if project or mode != order[-1]:
+            source = planner.add(source, set(order[:index]), [mode])
+    offsets = np.cumsum([0, *((size + rank) * rank for size, rank in zip(shape, ranks, strict=True))])
+    modes = [
+        (places[n], prod(ranks[:n]), shape[n], ranks[n], prod(ranks[n + 1 :]), offsets[n]) for n in sorted(order)
+    ]
+    return planner.plan(), np.array(modes, np.intp), source
+
+
+def contract(
+    data: np.ndarray, rows: np.ndarray, factors: Sequence[np.ndarray], cores: np.ndarray | None = None
+) -> Contraction:
+    """For each mode `n`, sum `unfold_n(X x_{k != n} A_k') unfold_n(G)'` over the flat samples `data[rows]`.
+
+    Without `cores`, `G` is the projection `X x A'`, and `unfold_n(G) unfold_n(G)'` is summed too.
+    """
+    shape, ranks = (tuple(factor.shape[side] for factor in factors) for side in (0, 1))
+    plan, modes, core_place = _leave_one_out(shape, ranks, cores is None)
+    packed, atoms = pack([factor.T for factor in factors], data.dtype), prod(ranks)
+    flat = np.empty((0, atoms), data.dtype) if cores is None else cores.reshape(len(rows), atoms)
+    widest = max(atoms // rank * size for size, rank in zip(shape, ranks, strict=True))
+    # A group must be deep enough to pay for reading and writing the sums.
+    deep = -(-16 * max(ranks) // atoms)
+    group = min(max(group_length(max(data.shape[1], atoms)), deep), len(rows))
+    length = sum((size + rank) * rank for size, rank in zip(shape, ranks, strict=True))
+
+    def add_up(span: slice) -> np.ndarray:
+        sums = np.zeros(length + atoms + 1)
+        work = aligned_zeros(group * (plan.work + (data.shape[1] if group > 1 else 0)), data.dtype)
+        wide = aligned_zeros(group * (atoms + widest), np.float64)
+        layout = (plan.work, core_place, group)
+        _contract(frozen(data), rows[span], flat[span], plan.steps, modes, layout, packed, sums, work, wide)
+        return sums
+
+    work_each = plan_work(plan) + 4 * widest * sum(ranks)
+    sums, *others = parallel_map(add_up, spans(len(rows), work_each, group, most=max(2, min(8, 2**21 // length))))
+    for other in others:
+        sums += other
+    both = [sums[at : at + (size + rank) * rank].reshape(-1, rank) for *_, size, rank, _, at in modes.tolist()]
+    crosses = [matrix[:size] for matrix, size in zip(both, shape, strict=True)]
+    grams = [matrix[size:] for matrix, size in zip(both, shape, strict=True)]
+    return Contraction(crosses, grams, sums[length:-1], float(sums[-1]))
+
+
+@inner
+def _mode_last(source: Any, target: Any, leading: int, size: int, trailing: int) -> None:
+    if trailing == 1:
+        copy_run(source, target, leading * size)
+        return
+    for a in range(leading):
+        for i in range(size):
+            run, column = pointer(source, (a * size + i) * trailing), pointer(target, a * trailing * size + i)
+            for b in range(trailing):
+                column[b * size] = run[b]
+
+
+@kernel
+def _contract(
+    data: np.ndarray,
+    rows: np.ndarray,
+    cores: np.ndarray,
+    steps: np.ndarray,
+    modes: np.ndarray,
+    layout: tuple[int, int, int],
+    matrices: np.ndarray,
+    sums: np.ndarray,
+    work: np.ndarray,
+    wide: np.ndarray,
+) -> None:
+    plan_size, core_place, group = layout
+    entries, atoms, project = data.shape[1], cores.shape[1], len(cores) == 0
+    usage, codes, partial = pointer(sums, len(sums) - 1 - atoms), pointer(wide, 0), pointer(wide, group * atoms)
+    for start in range(0, len(rows), group):
+        count = group if start + group <= len(rows) else len(rows) - start
+        samples = gather(pointer(data, 0), entries, pointer(rows, start), count, pointer(work, group * plan_size))
+        usage[atoms] += sum_of_squares(samples, count * entries)
+        run_plan(steps, pointer(matrices, 0), count, samples, samples, pointer(work, 0))
+        core = pointer(work, core_place * count) if project else pointer(cores, start * atoms)
+        for mode in range(len(modes)):
+            leading, size, rank, trailing = modes[mode, 1] * count, modes[mode, 2], modes[mode, 3], modes[mode, 4]
+            product = samples if modes[mode, 0] == OUTSIDE else pointer(work, modes[mode, 0] * count)
+            cross, depth = pointer(sums, modes[mode, 5]), leading * trailing
+            _mode_last(core, codes, leading, rank, trailing)
+            copy_run(product, partial, depth * size)
+            if trailing < 8:
+                for b in range(trailing):
+                    left = (pointer(partial, b), trailing, size * trailing)
+                    right = (pointer(codes, b * rank), trailing * rank, 0)
+                    gemm(1, size, rank, leading, left, right, (cross, rank, 0), 1)
+            else:
+                for a in range(leading):
+                    left = (pointer(partial, a * size * trailing), trailing, 1)
+                    right = (pointer(codes, a * trailing * rank), rank, 0)
+                    gemm(1, size, rank, trailing, left, right, (cross, rank, 0), 1)
+            if project:
+                gram = (pointer(cross, size * rank), rank, 0)
+                gemm(1, rank, rank, depth, (codes, 1, rank), (codes, rank, 0), gram, 1)
+        for index in range(count):  # After the last mode, `codes` is the core itself.
+            code = pointer(codes, index * atoms)
+            for atom in range(atoms):
+                usage[atom] += code[atom] * code[atom]

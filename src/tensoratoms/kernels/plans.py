@@ -1,0 +1,77 @@
+"""Chains of mode products: planned once in Python, run inside kernels."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensoratoms.kernels.gemm import gemm
+from tensoratoms.kernels.jit import inner
+from tensoratoms.kernels.simd import pointer
+
+# In place of an offset into the workspace: the caller's own input or output.
+OUTSIDE = -1
+
+
+class Plan(NamedTuple):
+    """Each row of `steps` is (source, target, leading size, rows in, rows out, trailing size, matrix)."""
+
+    steps: np.ndarray
+    work: int
+
+
+class Planner:
+    """Plans products of an array of `shape` (and `lanes` trailing entries) with the matrices of `pack`."""
+
+    def __init__(self, shape: tuple[int, ...], sizes: tuple[int | None, ...], lanes: int = 1) -> None:
+        self.shape, self.lanes, self.work = shape, lanes, 0
+        self.sizes = {mode: size for mode, size in enumerate(sizes) if size is not None}
+        self.offsets = np.cumsum([0, *(old * (new or 0) for old, new in zip(shape, sizes, strict=True))])
+        self.steps: list[tuple[int, ...]] = []
+        # Exchanging two neighbours in this order never saves work. Of equals, leading modes vectorise best.
+        self.order = sorted(self.sizes, key=lambda mode: round(1 / shape[mode] - 1 / self.sizes[mode], 2))
+
+    def add(self, source: int, done: set[int], modes: Sequence[int], outside: bool = False) -> int:
+        """Multiply along `modes` what has been multiplied along `done`; return where the result lies."""
+        shape = [self.sizes[mode] if mode in done else size for mode, size in enumerate(self.shape)]
+        for mode in modes:
+            target = OUTSIDE if outside and mode == modes[-1] else self.work
+            sizes = prod(shape[:mode]), shape[mode], self.sizes[mode], prod(shape[mode + 1 :]) * self.lanes
+            self.steps.append((source, target, *sizes, int(self.offsets[mode])))
+            shape[mode], source = self.sizes[mode], target
+            if target != OUTSIDE:
+                self.work += -(-prod(shape) * self.lanes // 16) * 16
+        return source
+
+    def plan(self) -> Plan:
+        return Plan(np.array(self.steps, np.intp).reshape(-1, 7), self.work)
+
+
+@lru_cache(256)
+def chain_plan(shape: tuple[int, ...], sizes: tuple[int | None, ...], lanes: int = 1) -> Plan:
+    """From the input to the output through every mode whose new size is not None."""
+    planner = Planner(shape, sizes, lanes)
+    planner.add(OUTSIDE, set(), planner.order, outside=True)
+    return planner.plan()
+
+
+def pack(matrices: Sequence[np.ndarray | None], dtype: Any) -> np.ndarray:
+    """The transposes of `(new size, old size)` matrices, end to end."""
+    return np.concatenate([matrix.T.ravel() for matrix in matrices if matrix is not None], dtype=dtype)
+
+
+@inner
+def run_plan(steps: np.ndarray, matrices: Any, count: int, source: Any, target: Any, work: Any) -> None:
+    """Run a plan on `count` consecutive arrays. `work` holds `count * plan.work` entries."""
+    for step in range(len(steps)):
+        start = source if steps[step, 0] == OUTSIDE else pointer(work, steps[step, 0] * count)
+        end = target if steps[step, 1] == OUTSIDE else pointer(work, steps[step, 1] * count)
+        leading, old, new, trailing = steps[step, 2] * count, steps[step, 3], steps[step, 4], steps[step, 5]
+        matrix = pointer(matrices, steps[step, 6])
+        if trailing == 1:
+            gemm(1, leading, new, old, (start, old, 1), (matrix, new, 0), (end, new, 0), 0)
+        else:
+            right, result = (start, trailing, old * trailing), (end, trailing, new * trailing)
+            gemm(leading, new, trailing, old, (matrix, 1, new), right, result, 0)

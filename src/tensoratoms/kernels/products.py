@@ -1,0 +1,80 @@
+"""Mode products of a batch of samples."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from tensoratoms.kernels.jit import kernel
+from tensoratoms.kernels.plans import Plan, chain_plan, pack, run_plan
+from tensoratoms.kernels.rows import frozen, gather, sum_of_squares
+from tensoratoms.kernels.simd import aligned_zeros, pointer
+from tensoratoms.kernels.threads import parallel_map, spans
+
+# Samples are multiplied in groups that stay in the first two caches.
+_GROUP_ENTRIES = 8192
+
+
+def group_length(entries: int) -> int:
+    return max(1, _GROUP_ENTRIES // entries)
+
+
+def plan_work(plan: Plan) -> int:
+    """The multiply-adds of a plan on one sample, with a floor for moving the data."""
+    return sum(lead * old * max(new, 8) * trail for _, _, lead, old, new, trail, _ in plan.steps.tolist())
+
+
+def multi_mode_dot(batch: np.ndarray, matrices: Sequence[np.ndarray | None]) -> np.ndarray:
+    """Multiply each sample of `(n, I1, ..., IN)` along mode `k` by `matrices[k]`, of `(Jk, Ik)` or None."""
+    batch = np.ascontiguousarray(batch, np.float32 if np.can_cast(batch.dtype, np.float32) else np.float64)
+    if all(matrix is None for matrix in matrices):
+        return batch.copy()
+    data = batch.reshape(len(batch), prod(batch.shape[1:]))
+    return multiply_rows(data, np.arange(len(batch)), batch.shape[1:], matrices, measure=False)[0]
+
+
+def multiply_rows(
+    data: np.ndarray,
+    rows: np.ndarray,
+    shape: tuple[int, ...],
+    matrices: Sequence[np.ndarray | None],
+    measure: bool = True,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`multi_mode_dot` of the flat samples `data[rows]`, and the sum of squares of each if `measure`."""
+    if any(m is not None and m.shape[1] != size for m, size in zip(matrices, shape, strict=True)):
+        raise ValueError(f"The matrices' columns do not match samples of shape {shape}.")
+    sizes = tuple(None if matrix is None else len(matrix) for matrix in matrices)
+    plan, packed = chain_plan(shape, sizes), pack(matrices, data.dtype)
+    result = np.empty((len(rows), *(new or old for old, new in zip(shape, sizes, strict=True))), data.dtype)
+    flat = result.reshape(len(rows), prod(result.shape[1:]))
+    energy = np.empty(len(rows) if measure else 0)
+    group = min(group_length(max(data.shape[1], flat.shape[1])), max(1, len(rows)))
+
+    def multiply(span: slice) -> None:
+        work = aligned_zeros(group * (plan.work + (data.shape[1] if group > 1 else 0)), data.dtype)
+        _multiply(frozen(data), rows[span], plan.steps, plan.work, packed, group, flat[span], energy[span], work)
+
+    parallel_map(multiply, spans(len(rows), plan_work(plan)))
+    return result, energy
+
+
+@kernel
+def _multiply(
+    data: np.ndarray,
+    rows: np.ndarray,
+    steps: np.ndarray,
+    plan_size: int,
+    matrices: np.ndarray,
+    group: int,
+    result: np.ndarray,
+    energy: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    size = data.shape[1]
+    for start in range(0, len(rows), group):
+        count = group if start + group <= len(rows) else len(rows) - start
+        samples = gather(pointer(data, 0), size, pointer(rows, start), count, pointer(work, group * plan_size))
+        for index in range(count if len(energy) else 0):
+            energy[start + index] = sum_of_squares(pointer(samples, index * size), size)
+        target = pointer(result, start * result.shape[1])
+        run_plan(steps, pointer(matrices, 0), count, samples, target, pointer(work, 0))

@@ -1,0 +1,43 @@
+"""Reading chosen rows of a matrix of samples inside kernels, so that shuffling copies nothing."""
+
+from typing import Any
+
+import numpy as np
+
+from tensoratoms.kernels.jit import inner
+from tensoratoms.kernels.simd import pointer
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view: Numba would compile a kernel once for writable data and again for the rest."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+@inner
+def sum_of_squares(values: Any, size: int) -> float:
+    """In float64. It is finite only if every value is, so it doubles as the check of the input."""
+    result = 0.0
+    for index in range(size):
+        result += np.float64(values[index]) * np.float64(values[index])
+    return result
+
+
+@inner
+def copy_run(source: Any, target: Any, size: int) -> None:
+    for index in range(size):
+        target[index] = source[index]
+
+
+@inner
+def gather(data: Any, size: int, rows: Any, count: int, buffer: Any) -> Any:
+    """A pointer to `count` rows end to end: into `data` if they are neighbours there, else to a copy."""
+    scattered = False
+    for index in range(count):
+        scattered |= rows[index] != rows[0] + index
+    if not scattered:
+        return pointer(data, rows[0] * size)
+    for index in range(count):
+        copy_run(pointer(data, rows[index] * size), pointer(buffer, index * size), size)
+    return buffer

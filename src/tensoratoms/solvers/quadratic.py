@@ -1,0 +1,88 @@
+"""Row-wise least squares on a Gram matrix: free, nonnegative or with an l1 penalty."""
+
+import numpy as np
+
+from tensoratoms.kernels.jit import kernel
+from tensoratoms.kernels.simd import aligned_zeros
+from tensoratoms.kernels.threads import parallel_map, spans
+from tensoratoms.solvers.active_set import solve_by_active_set
+from tensoratoms.solvers.pivoting import solve_by_pivoting, work_size
+
+# Pivoting pays for every atom, the active set only for those in use.
+_MOST_ATOMS_TO_PIVOT = 48
+_ROUNDS = 8
+
+
+@kernel
+def _damp(grams: np.ndarray, linear: np.ndarray, start: np.ndarray, damping: float, extra: np.ndarray) -> None:
+    """Add a proximal term, so that what the data leaves undetermined stays at `start`."""
+    count, atoms = linear.shape
+    for row in range(count):
+        if row < len(grams):
+            trace = 0.0
+            for atom in range(atoms):
+                trace += grams[row, atom, atom]
+            for atom in range(atoms):
+                extra[atom] = damping * grams[row, atom, atom] + (1e-20 * trace if trace > 0 else 1e-100)
+                grams[row, atom, atom] += extra[atom]
+        for atom in range(atoms):
+            linear[row, atom] += extra[atom] * start[row, atom]
+
+
+def solve_rows(
+    gram: np.ndarray,
+    linear: np.ndarray,
+    penalty: float = 0.0,
+    positive: bool = False,
+    start: np.ndarray | None = None,
+    *,
+    damping: float = 1e-12,
+    sweeps: int | None = None,
+) -> np.ndarray:
+    """Minimise `x G x / 2 - c x + penalty |x|_1` for each row `c` of `linear`, exactly, in float64.
+
+    Parameters
+    ----------
+    gram : (K, K), or (n, K, K) for one matrix per row
+    linear : (n, K)
+    positive
+        Keep `x >= 0`.
+    start : (n, K), optional
+        A guess. Directions that the Gram matrix does not determine keep its value, or zero.
+    damping
+        The share of the diagonal that is added as a proximal term around `start`.
+    sweeps
+        Only improve `start` by so many sweeps of coordinate descent.
+    """
+    count, atoms = linear.shape
+    grams = np.array(gram, np.float64, order="C", ndmin=3)
+    linear = np.array(linear, np.float64, order="C")
+    solution = np.zeros((count, atoms)) if start is None else np.array(start, np.float64, order="C")
+    if count == 0:
+        return solution
+    _damp(grams, linear, solution, damping, np.empty(atoms))
+    penalty, free = float(penalty), penalty == 0 and not positive
+    if free and len(grams) == 1 and (count * atoms > 2000 or atoms > _MOST_ATOMS_TO_PIVOT):
+        return _solve_free(grams[0], linear)
+
+    def solve(rows: slice) -> None:
+        part = solution[rows]
+        problem = (grams if len(grams) == 1 else grams[rows], linear[rows], penalty, bool(positive), part)
+        unsolved = np.arange(len(part))
+        if free or sweeps or atoms <= _MOST_ATOMS_TO_PIVOT:
+            plan = (0, 1) if free else (sweeps, 0) if sweeps else (6 if start is None else 2, _ROUNDS)
+            work = aligned_zeros(work_size(atoms), np.float64)
+            unsolved = unsolved[: solve_by_pivoting(*problem, *plan, unsolved, work)]
+        if len(unsolved):
+            solve_by_active_set(*problem, unsolved, np.empty(atoms, np.intp), np.empty(atoms * (atoms + 5)))
+
+    parallel_map(solve, spans(count, min(atoms, 64) ** 2 * 8 * (sweeps or 16), multiple=8))
+    return solution
+
+
+def _solve_free(gram: np.ndarray, linear: np.ndarray) -> np.ndarray:
+    """Two products with the eigenvectors: unlike one with the inverse, they keep the residual small."""
+    scale = np.diagonal(gram) ** -0.5
+    values, vectors = np.linalg.eigh(gram * scale * scale[:, None])
+    half = scale[:, None] * vectors / np.sqrt(np.maximum(values, 1e-14))
+    return (linear @ half) @ half.T
