@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensoratoms.io.paths import TABLES, Paths, find_files
-from tensoratoms.io.source import FileSource, axis_index, format_of, open_stored
+from tensoratoms.io.source import KEYED, FileSource, axis_index, format_of, open_stored
 from tensoratoms.io.stored import check_size, decoding
 from tensoratoms.sources import preprocess
 from tensoratoms.sources.arrays import as_source
@@ -18,6 +18,10 @@ from tensoratoms.sources.joined import Joined, ShapesDiffer
 from tensoratoms.sources.preprocess import Sizes, Step
 
 SampleAxis = int | str | Sequence[int | str] | None
+_TABLE_OPTIONS = (
+    *("index", "values", "missing", "absent", "duplicates", "every"),
+    *("decimal", "encoding", "day_first", "date_format", "timezone"),
+)
 
 
 def open(
@@ -25,8 +29,6 @@ def open(
     *,
     key: str | None = None,
     sample_axis: SampleAxis = None,
-    index: Sequence[str] | None = None,
-    values: Sequence[str] | None = None,
     crop: Sequence[slice | Sequence[int | None]] | None = None,
     grey: bool = False,
     downsample: Sizes | None = None,
@@ -35,6 +37,8 @@ def open(
     stride: Sizes | None = None,
     n_patches: int | None = None,
     standardize: bool = False,
+    like: Any = None,
+    **table_options: Any,
 ) -> Source:
     """Open files as samples that are read, and preprocessed, only when they are needed.
 
@@ -52,8 +56,6 @@ def open(
         The axis that counts samples, by number or by name. The default is time if the file marks it,
         otherwise the first; a picture is one sample. `(0, 1)` makes each pixel of a cube a sample, and
         "file" makes each file one.
-    index, values : list of str, optional
-        For a long table: the columns that become axes, and those that hold the numbers.
     crop : list of (start, stop) or of slices, optional
         The range to keep along each leading axis of a sample.
     grey : bool
@@ -71,6 +73,12 @@ def open(
         Draw this many patches at random, the same ones every time, instead of all.
     standardize : bool
         Give each entry mean 0 and standard deviation 1 over the samples. This reads the data once.
+    like : fitted estimator, optional
+        Open and preprocess the data as for this model, apart from the keywords that are given here.
+    **table_options
+        For a long table: `index`, the columns that become axes, and `values`, those that hold the numbers.
+        Also `missing`, `absent`, `duplicates`, `every`, `decimal`, `encoding`, `day_first`, `date_format`
+        and `timezone`, as described under "Tables".
 
     Returns
     -------
@@ -78,12 +86,29 @@ def open(
         It has `shape`, `dtype` and `axes`; `read(start, stop)`, `batches()` and `numpy.asarray` give values.
     """
     steps = preprocess.plan(crop, grey, downsample, window, patch, stride, n_patches, standardize)
-    choices = {"key": key, "sample_axis": sample_axis, "index": index, "values": values}
-    if _names_files(data):
-        return open_files(find_files(data), choices, steps)
-    if given := [name for name, value in choices.items() if value is not None]:
-        raise ValueError(f"{given[0]}= is for files. Index or transpose an array before you pass it.")
-    return preprocess.apply(as_source(data), steps)
+    if stray := set(table_options) - set(_TABLE_OPTIONS):
+        raise TypeError(f"open() got an unexpected keyword argument {stray.pop()!r}")
+    given = {"key": key, "sample_axis": sample_axis, **table_options}
+    choices = {name: value for name, value in given.items() if value is not None}
+    learned = [] if like is None else like.preprocessing_
+    if not _names_files(data):
+        if choices:
+            raise ValueError(f"{next(iter(choices))}= is for files. Index or transpose an array yourself.")
+        return preprocess.apply(as_source(data), preprocess.merged(steps, learned))
+    files = find_files(data)
+    if like is not None:
+        choices = _remembered(learned, files[0]) | choices
+        learned = [step for step in learned if step["step"] != "flatten"]  # The sample axes decide that.
+    return open_files(files, choices, preprocess.merged(steps, learned))
+
+
+def _remembered(learned: Sequence[Step], path: Path) -> dict[str, Any]:
+    """How the model's own files were opened, as far as that can apply to a file of this format."""
+    choices = next((dict(step) for step in learned if step["step"] == "open"), {})
+    if path.suffix.lower() in TABLES:
+        return {name: choices[name] for name in _TABLE_OPTIONS if name in choices}
+    names = ("key", "sample_axis") if format_of(path) in KEYED else ("sample_axis",)
+    return {name: choices[name] for name in names if name in choices}
 
 
 def _names_files(data: Any) -> bool:
@@ -94,30 +119,40 @@ def _names_files(data: Any) -> bool:
 def open_files(files: list[Path], choices: dict[str, Any], steps: list[Step]) -> Source:
     """`open`, given the files, the keywords that choose their array, and the steps."""
     choices = {name: value for name, value in choices.items() if value is not None}
-    record = [{"step": "open", **choices}] if choices else []
-    files = _without_parts(files, choices.get("key"))
-    counted = choices.get("sample_axis")
+    record = ({"step": "open", **choices},) if choices else ()
+    table = files[0].suffix.lower() in TABLES
+    if stray := [name for name in choices if (name in _TABLE_OPTIONS) != table]:
+        advice = "Choose its columns with --index and --values" if table else "It is for tables"
+        raise ValueError(f"The option {stray[0]} does not apply to {files[0]}. {advice}.")
+    if table:
+        from tensoratoms.io.long_table import open_table
+
+        source: Source = open_table(files, **choices)
+        source.preprocessing = record
+        return preprocess.apply(source, steps)
+
+    key, counted = choices.get("key"), choices.get("sample_axis")
+    files = _without_parts(files, key)
     if not isinstance(counted, str | int | np.integer | None):
-        first, *others = _sample_axes(files[0], choices.get("key"), counted)
-        choices["sample_axis"] = first
+        counted, *others = _sample_axes(files[0], key, counted)
         if others:
-            steps = [{"step": "flatten", "axes": [axis - (axis > first) for axis in others]}, *steps]
+            steps = [{"step": "flatten", "axes": [axis - (axis > counted) for axis in others]}, *steps]
+    open_part = partial(_open_part, key=key, sample_axis=counted, steps=[])
     try:
-        source = _joined(files, partial(_open_file, choices=choices, steps=[]))
+        source = open_part(files[0]) if len(files) == 1 else Joined(files, open_part)
     except ShapesDiffer:
-        if not any(step["step"] == "patches" for step in steps):
+        if not any(step["step"] in ("patches", "flatten", "crop", "grey") for step in steps):
             raise
-        # Pictures of different sizes still give patches of one size.
-        own = [_shared_out(step, len(files)) for step in steps if step["step"] != "standardize"]
-        source = Joined(files, partial(_open_file, choices=choices, steps=own))
-        source.preprocessing = (*record, *(step for step in steps if step["step"] != "standardize"))
-        return preprocess.apply(source, [step for step in steps if step["step"] == "standardize"])
-    source.preprocessing = tuple(record)
+        # Pictures of different sizes may still give samples of one size, so each is prepared on its own.
+        each = [step for step in steps if step["step"] != "standardize"]
+        source = Joined(files, partial(open_part, steps=[_shared_out(step, len(files)) for step in each]))
+        record, steps = (*record, *each), steps[len(each) :]
+    source.preprocessing = record
     return preprocess.apply(source, steps)
 
 
-def _joined(files: list[Path], open_part: Any) -> Source:
-    return open_part(files[0]) if len(files) == 1 else Joined(files, open_part)
+def _open_part(path: Path, key: str | None, sample_axis: int | str | None, steps: list[Step]) -> Source:
+    return preprocess.apply(FileSource(path, key, sample_axis), steps)
 
 
 def _shared_out(step: Step, parts: int) -> Step:
@@ -126,7 +161,7 @@ def _shared_out(step: Step, parts: int) -> Step:
 
 def _without_parts(files: list[Path], key: str | None) -> list[Path]:
     """Drop the files that the first one brings with it, as in an OME-TIFF set."""
-    if len(files) == 1 or format_of(files[0]) is None:
+    if len(files) == 1:
         return files
     parts = {path.resolve() for path in open_stored(files[0], key).files}
     return [files[0], *(path for path in files[1:] if not parts or path.resolve() not in parts)]
@@ -138,18 +173,6 @@ def _sample_axes(path: Path, key: str | None, counted: Sequence[int | str]) -> l
     if not 0 < len(set(positions)) == len(positions) < len(axes):
         raise ValueError(f"Sample axes must differ and leave one of the {len(axes)} over; got {counted}.")
     return positions
-
-
-def _open_file(path: Path, choices: dict[str, Any], steps: list[Step]) -> Source:
-    table = path.suffix.lower() in TABLES
-    if stray := [name for name in choices if (name in ("index", "values")) != table]:
-        advice = "Its columns are chosen with index and values" if table else "It is for long tables"
-        raise ValueError(f"The option {stray[0]} does not apply to {path}. {advice}.")
-    if table:
-        from tensoratoms.io.table import open_table
-
-        return preprocess.apply(open_table(path, **choices), steps)
-    return preprocess.apply(FileSource(path, **choices), steps)
 
 
 def read_array(path: Paths, key: str | None = None) -> tuple[np.ndarray, tuple[Axis, ...]]:

@@ -30,6 +30,12 @@ READERS = {
     ]
     for suffix in suffixes.split()
 }
+# The formats whose arrays have names.
+KEYED = {
+    suffix
+    for suffix, (_, function) in READERS.items()
+    if function[5:] in ("npz", "hdf5", "netcdf", "zarr", "matlab")
+}
 
 
 def format_of(path: Path) -> str | None:

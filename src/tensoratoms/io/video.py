@@ -127,8 +127,8 @@ class _Frames:
                 pixels = self._pixels(frame)
                 if pixels.shape != self.shape:
                     raise ValueError(
-                        f"Frame {self.position - 1} of {self.path} has shape {pixels.shape}, but the first has "
-                        f"{self.shape}. Convert the video to one size."
+                        f"Frame {self.position - 1} of {self.path} has shape {pixels.shape}, but the "
+                        f"first has {self.shape}. Convert the video to one size."
                     )
                 result[self.position - 1 - start] = pixels
         return result

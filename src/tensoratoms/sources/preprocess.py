@@ -74,29 +74,34 @@ def apply(source: Source, steps: Iterable[Step]) -> Source:
     return source
 
 
-def repeat(source: Source, steps: Iterable[Step]) -> Source:
-    """Give a source the steps of a model that it does not have yet.
+def merged(own: Iterable[Step], learned: Iterable[Step]) -> list[Step]:
+    """The steps for new data: its `own`, and those of a model that it lacks.
 
-    A step that the source has stays as it is, such as its own crop, but the mean and deviation are always the
-    model's. Patches that were drawn at random for learning become the whole grid.
+    The mean and deviation are always the model's. Patches that were drawn for learning become the whole grid.
     """
-    stored = {step["step"]: step for step in steps if step["step"] != "open"}
-    if unknown := set(stored) - set(ORDER):
+    steps = {step["step"]: step for step in learned if step["step"] != "open"}
+    if unknown := set(steps) - set(ORDER):
         raise ValueError(
             f"The model has the unknown preprocessing step {unknown.pop()!r}. Upgrade tensoratoms."
         )
-    if "patches" in stored:
-        stored["patches"] = {**stored["patches"], "n": None}
-    own = {step["step"]: step for step in source.preprocessing}
-    scaling = {"standardize": stored["standardize"]} if "standardize" in stored else {}
-    if isinstance(source, Patches) and not own:  # Cut by hand, from an array that was ready.
-        return apply(source, scaling.values())
-    if stored.keys() <= own.keys() and own.get("standardize") is stored.get("standardize"):
+    if "patches" in steps:
+        steps["patches"] = {**steps["patches"], "n": None}
+    steps |= {
+        step["step"]: step for step in own if step["step"] != "standardize" or "standardize" not in steps
+    }
+    return [steps[name] for name in ORDER if name in steps]
+
+
+def repeat(source: Source, learned: Iterable[Step]) -> Source:
+    """Give a source the steps of a model that it does not have yet, by the rules of `merged`."""
+    steps = merged(source.preprocessing, learned)
+    if list(map(id, steps)) == list(map(id, source.preprocessing)):
         return source
+    if isinstance(source, Patches) and not source.preprocessing:  # Cut by hand, from an array that was ready.
+        return apply(source, [step for step in steps if step["step"] == "standardize"])
     raw = vars(source).get("unprocessed", source)
-    merged = stored | own | scaling
     done = {step["step"] for step in raw.preprocessing}
-    return apply(raw, [merged[name] for name in ORDER if name in merged and name not in done])
+    return apply(raw, [step for step in steps if step["step"] not in done])
 
 
 def describe(step: Step) -> str:
