@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tensoratoms.io.stored import StoredArray, choose, named_axis, region, require
+from tensoratoms.io.conventions import unpacked
+from tensoratoms.io.stored import StoredArray, choose, damaged, named_axis, region, require
 from tensoratoms.sources.base import Axis, AxisKind
 
 _CF_AXES: dict[str, AxisKind] = {"T": "time", "X": "space", "Y": "space"}
@@ -14,11 +15,25 @@ _CF_AXES: dict[str, AxisKind] = {"T": "time", "X": "space", "Y": "space"}
 
 def open_netcdf(path: Path, key: str | None) -> StoredArray:
     xarray = require("xarray", "NetCDF", "xarray netCDF4")
-    require("netCDF4", "NetCDF", "xarray netCDF4")
+    netcdf = require("netCDF4", "NetCDF", "xarray netCDF4")
     groups = xarray.open_groups(
         path, engine="netcdf4", cache=False, decode_coords="all", decode_timedelta=False
     )
-    return labelled_array(path, groups, key)
+    array = labelled_array(path, groups, key)
+    _check_length(path, groups["/"])
+    # xarray leaves the library's default fill value, which marks what was never written.
+    return (
+        unpacked(array, {"_FillValue": netcdf.default_fillvals["f4"]}) if array.dtype.kind == "f" else array
+    )
+
+
+def _check_length(path: Path, dataset: Any) -> None:
+    """The library reads past the end of a file in the classic format, and returns what it finds in memory."""
+    with path.open("rb") as file:
+        classic = file.read(3) == b"CDF"
+    needed = sum(each.size * np.dtype(each.encoding["dtype"]).itemsize for each in dataset.variables.values())
+    if classic and needed > path.stat().st_size:
+        raise damaged(path, f"its header describes over {needed:,} bytes, and it has {path.stat().st_size:,}")
 
 
 def labelled_array(path: Path, groups: dict[str, Any], key: str | None) -> StoredArray:

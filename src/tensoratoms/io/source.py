@@ -1,5 +1,6 @@
 """One array of one file as a source of samples."""
 
+import os
 from importlib import import_module
 from math import prod
 from pathlib import Path
@@ -87,7 +88,7 @@ class FileSource(Source):
 
     def __init__(self, path: Path, key: str | None = None, sample_axis: int | str | None = None) -> None:
         self._arguments = path.absolute(), key, sample_axis
-        self.path = path
+        self.path, self._process = path, os.getpid()
         self.stored = array = open_stored(path, key)
         if sample_axis is None:
             self.axis = array.sample_axis
@@ -148,6 +149,9 @@ class FileSource(Source):
         return self._slab
 
     def _decode(self, start: int, stop: int) -> np.ndarray:
+        if self._process != os.getpid():  # A forked child would share its parent's position in the file.
+            self._inherited, self._process = self.stored, os.getpid()
+            self.stored = open_stored(*self._arguments[:2])
         with decoding(self.path):
             if self.axis is None:
                 values = self.stored.read(0, 0, self.stored.shape[0])[None]

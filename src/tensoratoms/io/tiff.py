@@ -15,6 +15,7 @@ from tensoratoms.io.conventions import unpacked
 from tensoratoms.io.raw import raw_array
 from tensoratoms.io.stored import (
     COLOR,
+    KeyNeeded,
     StoredArray,
     X,
     Y,
@@ -34,11 +35,13 @@ _GDAL_NODATA = 42113
 def open_tiff(path: Path, key: str | None) -> StoredArray:
     with _complaints_raised(path):
         pages = _Pages(path)
-        every = pages.tiff.series
+        every = [each for each in pages.tiff.series if not each.keyframe.is_reduced] or pages.tiff.series
     # Programs that write frame by frame often leave one series per frame.
     frames = key is None and len(every) > 1 and len({(each.shape, each.dtype) for each in every}) == 1
     frames = frames and not pages.tiff.is_ome
     variables = {str(index): each.shape for index, each in enumerate(every)} if len(every) > 1 else {}
+    if variables and not frames and key is None:  # Choosing the largest would drop frames unseen.
+        raise KeyNeeded(path, variables)
     key = choose(path, variables, key) if variables and not frames else None
     series = every[int(key or 0)]
     shape, letters = series.shape, series.axes

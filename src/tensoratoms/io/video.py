@@ -12,6 +12,7 @@ import numpy as np
 
 from tensoratoms.files import PathLike, replacing
 from tensoratoms.io.stored import COLOR, StoredArray, X, Y, by_scanning, damaged, decoding, require
+from tensoratoms.kernels.threads import thread_count
 from tensoratoms.sources.base import Axis
 
 # The encoder for each suffix that can be written. FFV1 is lossless.
@@ -39,13 +40,61 @@ def _container(path: Path) -> Any:
     return require("av", "Video").open(str(path.absolute()), options={"protocol_whitelist": "file"})
 
 
+def _index(path: Path) -> tuple[np.ndarray | None, np.ndarray, np.ndarray]:
+    """Each frame's time stamp if it can be sought, the keyframes, and each frame's time in seconds.
+
+    The header's count of frames is often absent or wrong. Packets are counted where each is known to be
+    one frame, and otherwise the whole video is decoded.
+    """
+    with _container(path) as container:
+        if not container.streams.video:
+            raise ValueError(f"{path} holds no video.")
+        stream, kind = container.streams.video[0], container.format.name
+        rate, unit = float(stream.average_rate or stream.guessed_rate or 25), float(stream.time_base)
+        frames = _packets(path, container)
+        one_each = kind.startswith(("mov", "matroska")) or stream.codec_context.codec.intra_only
+    stamps = [stamp for stamp, _ in frames]
+    if one_each and None not in stamps and len(set(stamps)) == len(stamps) and frames and frames[0][1]:
+        frames.sort()
+    else:
+        with _container(path) as container:
+            frames = [(frame.pts, frame.key_frame) for frame in container.decode(video=0)]
+    if not frames:
+        raise damaged(path, "no frame can be decoded")
+    times = np.array([stamp for stamp, _ in frames])
+    if times.dtype == object or (np.diff(times) <= 0).any():
+        return None, np.zeros(1, np.int64), np.arange(len(frames)) / rate
+    keyframes = [index for index, (_, key) in enumerate(frames) if not index or (key and kind != "gif")]
+    return times, np.array(keyframes), (times - times[0]) * unit
+
+
+def _packets(path: Path, container: Any) -> list[tuple[Any, bool]]:
+    """The time stamp of each video packet that is shown, and whether decoding can start there."""
+    stream, packets, count, end = container.streams.video[0], [], 0, 0.0
+    for packet in container.demux():
+        if packet.pts is not None:
+            end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+        if packet.size and packet.stream.index == stream.index:
+            if packet.is_corrupt:
+                raise damaged(path, f"frame {count} is incomplete")
+            count += 1
+            if not packet.is_discard:
+                packets.append((packet.pts, packet.is_keyframe))
+    promised = (container.duration or 0) / 1e6 if container.format.name.startswith("matroska") else 0
+    if count < stream.frames or end < promised - 0.5:
+        expected = f"{stream.frames} frames" if stream.frames else f"{promised:.1f} s"
+        warnings.warn(f"{path} has {count} frames, but claims {expected}. It may be cut short.", stacklevel=2)
+    return packets
+
+
 class _Frames:
     """Frames by number. Reading on is cheap, and a jump decodes from the keyframe before its target."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._index()
+        self.times, self.keyframes, self.seconds = _index(path)
         self.container: Any = None
+        self.threads = thread_count()
         self.position = 0
         self._rewind()
         first = next(self.decoded)
@@ -57,47 +106,14 @@ class _Frames:
         pixels = self._pixels(first)
         self.shape, self.dtype = pixels.shape, pixels.dtype
 
-    def _index(self) -> None:
-        """Count the packets, since the header's count is often absent or wrong."""
-        with _container(self.path) as container:
-            if not container.streams.video:
-                raise ValueError(f"{self.path} holds no video.")
-            stream = container.streams.video[0]
-            packets = [
-                (packet.pts, packet.is_keyframe, packet.is_discard, packet.is_corrupt)
-                for packet in container.demux(stream)
-                if packet.size
-            ]
-            if any(corrupt for *_, corrupt in packets):
-                raise damaged(self.path, "a frame is incomplete")
-            shown = [(time, key) for time, key, discard, _ in packets if not discard]
-            rate, unit = float(stream.average_rate or stream.guessed_rate or 25), float(stream.time_base)
-            # Only MP4 and Matroska state when each frame is shown. Others are safe if no frame is reordered.
-            stated = container.format.name.startswith(("mov", "matroska"))
-            exact = (stated or not stream.codec_context.has_b_frames) and container.format.name != "gif"
-            self.counted_frames = stream.frames
-        times = [time for time, _ in shown]
-        if exact and packets and packets[0][1] and None not in times and len(set(times)) == len(times):
-            self.times: np.ndarray | None = np.sort(times)
-            keys = np.searchsorted(self.times, [time for time, key in shown if key])
-            self.keyframes = np.union1d([0], keys).astype(np.int64)
-            self.seconds = (self.times - self.times[0]) * unit
-        else:
-            with _container(self.path) as container:
-                count = sum(1 for _ in container.decode(video=0))
-            self.times, self.keyframes, self.seconds = None, np.zeros(1, np.int64), np.arange(count) / rate
-        if not len(self.seconds):
-            raise damaged(self.path, "no frame can be decoded")
-        if len(packets) < self.counted_frames and stated:
-            counts = f"{len(packets)} of the {self.counted_frames} frames in its header"
-            warnings.warn(f"{self.path} holds only {counts}. It may be cut short.", stacklevel=2)
-
     def _rewind(self) -> None:
         if self.container is not None:
             self._close()
         self.container = _container(self.path)
         self._close = weakref.finalize(self, self.container.close)
         self.stream = self.container.streams.video[0]
+        codec = self.stream.codec_context
+        codec.thread_type, codec.thread_count = "AUTO", min(self.threads, 8)
         self.decoded: Iterator[Any] = self.container.decode(self.stream)
         self.position = 0
 
@@ -148,7 +164,8 @@ def write_video(path: PathLike, frames: Iterable[np.ndarray], rate: float | Frac
     with replacing(path) as scratch, av.open(str(scratch), "w") as container:
         options = {"crf": "12"} if _CODECS[suffix] == "libx264" else {}
         stream = container.add_stream(_CODECS[suffix], Fraction(rate).limit_denominator(1001), options)
-        stream.height, stream.width, stream.pix_fmt = *first.shape[:2], stored
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = *first.shape[:2], stored
         for frame in chain([first], frames):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), given)))
         container.mux(stream.encode())
