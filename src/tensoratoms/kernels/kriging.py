@@ -1,0 +1,151 @@
+"""Missing entries of similar patches, as conditional means under the Gaussian that the patches share."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensoratoms.kernels.cholesky import BLOCK, factorise, substitute
+from tensoratoms.kernels.gemm import gemm
+from tensoratoms.kernels.jit import inner, kernel
+from tensoratoms.kernels.patches import RUN, add_patch, centre_rows, take_patches
+from tensoratoms.kernels.simd import aligned_zeros, lanes, lanes_of, load, pointer, splat, store
+
+# Float32 loses a variance that is smaller than this share of the mean one.
+_RELATIVE_NUGGET = 1e-4
+
+
+class Workspace(NamedTuple):
+    rows: np.ndarray
+    means: np.ndarray
+    covariance: np.ndarray
+    systems: np.ndarray
+    solutions: np.ndarray
+    loadings: np.ndarray
+    estimates: np.ndarray
+    ones: np.ndarray
+    observed: np.ndarray
+    counts: np.ndarray
+    targets: np.ndarray
+
+
+def workspace(entries: int, stride: int, members: int, planes: int) -> Workspace:
+    """Buffers for groups of `members` patches, whose `entries` lie in rows of `stride`."""
+    width, order = lanes_of(np.float32), entries + BLOCK
+    sizes = planes * members * stride, planes * stride, entries * stride, order * (order + 1) // 2 * width
+    floats = [aligned_zeros(size + RUN, np.float32) for size in (*sizes, *[(stride + BLOCK) * width] * 3)]
+    integers = [np.zeros(size, np.int32) for size in (width * stride + 1, width, width)]
+    return Workspace._make([*floats, np.ones(stride + RUN, np.float32), *integers])
+
+
+@inner
+def _factorise_observed(
+    covariance: Any, stride: int, observed: Any, counts: Any, used: int, nugget: Any, systems: Any
+) -> int:
+    """Factorise, in each lane, the covariance of that patch's observed entries. Returns the common order."""
+    width = lanes(systems)
+    order = 0
+    for lane in range(used):
+        order = counts[lane] if counts[lane] > order else order
+    order = (order + BLOCK - 1) // BLOCK * BLOCK
+    for at in range(0, order * (order + 1) // 2 * width, width):
+        store(systems, at, splat(systems, 0))
+    for lane in range(used):
+        entries, target = pointer(observed, lane * stride), pointer(systems, lane)
+        for i in range(counts[lane]):
+            source = pointer(covariance, entries[i] * stride)
+            for j in range(i + 1):
+                target[j * width] = source[entries[j]]
+            target = pointer(target, (i + 1) * width)
+    for i in range(order):
+        diagonal = i * (i + 3) // 2 * width
+        store(systems, diagonal, load(systems, diagonal) + splat(systems, nugget))
+    factorise(systems, order, splat(systems, nugget))
+    return order
+
+
+@kernel
+def krige_groups(
+    volume: Any,
+    known: Any,
+    groups: Any,
+    planes: Any,
+    patch: Any,
+    taper: Any,
+    nugget: float,
+    work: Any,
+    averages: Any,
+) -> None:
+    """Estimate every incomplete patch of every group, and add it to `averages`: the weights and the sums.
+
+    The mean and covariance are those of the group in `volume`, the current estimate. `planes` lists the
+    offsets of channels that share a mask: they pool one covariance, which `taper` multiplies entrywise.
+    `patch` is `(offsets, runs, window)`, and `nugget` is the variance that is left unexplained.
+    """
+    offsets, runs, window = patch
+    entries, members, width = offsets.size, groups.shape[1], lanes(volume)
+    stride = taper.size // entries
+    rows, covariance, systems = pointer(work.rows, 0), pointer(work.covariance, 0), pointer(work.systems, 0)
+    solutions, loadings, estimates = (
+        pointer(work.solutions, 0),
+        pointer(work.loadings, 0),
+        pointer(work.estimates, 0),
+    )
+    observed, counts, targets = pointer(work.observed, 0), pointer(work.counts, 0), pointer(work.targets, 0)
+    for group in range(groups.shape[0]):
+        places = pointer(groups, group * members)
+        for plane in range(planes.size):
+            stack = pointer(rows, plane * members * stride)
+            take_patches(pointer(volume, planes[plane]), places, members, runs, stack, stride)
+            centre_rows(stack, members, stride, pointer(work.means, plane * stride))
+        samples = planes.size * members
+        gemm(1, entries, entries, samples, (rows, 1, stride), (rows, stride, 0), (covariance, stride, 0), 0)
+        for at in range(0, taper.size, width):
+            store(covariance, at, load(covariance, at) * load(taper, at) * splat(taper, 1 / members))
+        floor = nugget
+        for entry in range(entries):
+            floor += covariance[entry * (stride + 1)] * (_RELATIVE_NUGGET / entries)
+
+        member = 0
+        while member < members:
+            used = 0
+            while member < members and used < width:
+                flags, listed, count = pointer(known, places[member]), pointer(observed, used * stride), 0
+                for entry in range(entries):
+                    listed[count] = entry
+                    count += flags[offsets[entry]]
+                counts[used], targets[used] = count, member
+                used += count < entries
+                member += 1
+            order = _factorise_observed(covariance, stride, observed, counts, used, floor, systems)
+            for plane in range(planes.size if used else 0):
+                for at in range(0, order * width, width):
+                    store(solutions, at, splat(solutions, 0))
+                for lane in range(used):
+                    row = pointer(rows, (plane * members + targets[lane]) * stride)
+                    for i in range(counts[lane]):
+                        solutions[i * width + lane] = row[observed[lane * stride + i]]
+                substitute(systems, order, solutions)
+                for lane in range(used):
+                    for at in range(0, stride, width):
+                        store(loadings, lane * stride + at, splat(loadings, 0))
+                        store(estimates, lane * stride + at, load(work.means, plane * stride + at))
+                    for i in range(counts[lane]):
+                        loadings[lane * stride + observed[lane * stride + i]] = solutions[i * width + lane]
+                gemm(
+                    1,
+                    used,
+                    entries,
+                    entries,
+                    (loadings, stride, 1),
+                    (covariance, stride, 0),
+                    (estimates, stride, 0),
+                    1,
+                )
+                for lane in range(used):
+                    at = planes[plane] + places[targets[lane]]
+                    weight = (counts[lane] + 1) * (counts[lane] + 1)  # So that holes fill from their rim.
+                    add_patch(
+                        pointer(estimates, lane * stride), weight, runs, window, pointer(averages[1], at)
+                    )
+                    if plane == 0:
+                        add_patch(pointer(work.ones, 0), weight, runs, window, pointer(averages[0], at))

@@ -1,0 +1,66 @@
+"""Remove white noise from an image, a cube or a video."""
+
+from typing import Any
+
+import numpy as np
+
+from tensoratoms.kernels.threads import using_threads
+from tensoratoms.tasks.inpaint import inpaint
+from tensoratoms.tasks.restoration.cleaning import clean_tile
+from tensoratoms.tasks.restoration.layout import Layout, Quality, check_quality, real_values, unknown_entries
+from tensoratoms.tasks.restoration.noise import noise_levels
+from tensoratoms.tasks.restoration.tiles import Progress, Region, restore_tiles, silent
+
+# In standard deviations of the noise: no value moves further, and larger ones are not filtered.
+_LARGEST_CHANGE = 6
+_OUTLIER = 1e6
+
+
+def denoise(
+    image: Any,
+    sigma: Any = None,
+    *,
+    channel_axis: int | None = None,
+    quality: Quality = "balanced",
+    n_jobs: int | None = None,
+    progress: Progress | None = None,
+) -> np.ndarray:
+    """Remove white Gaussian noise from an image, a hyperspectral cube or a video."""
+    check_quality(quality)
+    values, marked = real_values(image)
+    layout = Layout.of(values.shape, channel_axis)
+    unknown = unknown_entries(layout, values, [marked])
+    with using_threads(n_jobs):
+        complete = (
+            values if marked is None else inpaint(image, channel_axis=layout.channel_axis, quality="fast")
+        )
+        noisy = layout.view(complete)
+        levels = noise_levels(noisy) if sigma is None else _checked_levels(sigma, noisy.shape[2])
+        live = np.flatnonzero(levels)
+        scale = levels[live, None].astype(np.result_type(values.dtype, np.float32))
+
+        def restore(region: Region, progress: Progress) -> np.ndarray:
+            tile = noisy[region].astype(scale.dtype, order="C")
+            standard = (
+                tile[:, :, live] - np.median(tile[::4, :, live, ::4], axis=(0, 1, 3))[:, None]
+            ) / scale
+            standard = standard.clip(-_OUTLIER, _OUTLIER).astype(np.float32, order="C")
+            change = clean_tile(standard, progress, quality) - standard
+            tile[:, :, live] += change.clip(-_LARGEST_CHANGE, _LARGEST_CHANGE) * scale
+            return tile
+
+        result = np.array(values)
+        if live.size:
+            wanted = np.broadcast_to(True, noisy.shape) if marked is None else ~unknown
+            restore_tiles(layout.view(result), wanted, restore, progress or silent)
+    return np.ma.array(result, mask=np.ma.getmask(image).copy()) if np.ma.isMaskedArray(image) else result
+
+
+def _checked_levels(sigma: Any, channels: int) -> np.ndarray:
+    levels = np.asarray(sigma, np.float64)
+    if levels.shape not in ((), (1,), (channels,)) or not (np.isfinite(levels) & (levels >= 0)).all():
+        raise ValueError(
+            f"sigma must be one number, or one for each of the {channels} channel(s), and not negative; got "
+            f"{sigma}. It is in the image's own units, such as 25 for a strong noise in 8 bits."
+        )
+    return np.broadcast_to(levels, channels)

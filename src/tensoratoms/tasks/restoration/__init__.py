@@ -1,0 +1,1 @@
+"""What inpainting and denoising are made of. Arrays here are `(rows, frames, channels, columns)`."""

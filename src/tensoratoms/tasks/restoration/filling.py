@@ -1,0 +1,96 @@
+"""Inpainting one tile: groups of similar patches learn a Gaussian, which predicts their missing entries."""
+
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from math import sqrt
+
+import numpy as np
+
+from tensoratoms.kernels.kriging import krige_groups, workspace
+from tensoratoms.kernels.simd import aligned_zeros
+from tensoratoms.tasks.restoration.canvas import Canvas, Patch, Search, Shape, padded
+from tensoratoms.tasks.restoration.channels import principal_channels
+from tensoratoms.tasks.restoration.layout import MOST_COLOURS, Quality
+from tensoratoms.tasks.restoration.tiles import Progress, share_of
+
+# Rounds when few and when all entries are missing, and the reference patches' spacing as a share of their side.
+_EFFORT = {"fast": (2, 6, 0.9), "balanced": (5, 15, 0.75), "best": (12, 30, 0.5)}
+_NUGGET = 1e-3, 2e-5  # First and last round, for values that span about 1.
+_OVER_RELAXATION = 1.7
+_COMPONENTS = 6  # Further components of a spectrum are mostly noise, and keep their smooth fill.
+_BANDS = 32
+
+
+def fill_tile(start: np.ndarray, missing: np.ndarray, progress: Progress, quality: Quality) -> np.ndarray:
+    """Improve `start` where it is `missing`, a mask with one channel or with all."""
+    if missing.shape[2] == 1:
+        directions = principal_channels(start)[1][:, :_COMPONENTS]
+        components = directions.T @ start
+        return start + directions @ (_refine(components, missing, quality, progress) - components)
+    blank = missing.all(axis=2, keepdims=True)
+    if start.shape[2] <= MOST_COLOURS or not blank.any():
+        return _refine(start, missing, quality, progress)
+    # Patches that span many bands are too narrow to reach across pixels that have no band at all.
+    spectra = _refine(start, missing & ~blank, quality, share_of(progress, 0, 2))
+    return fill_tile(spectra, blank, share_of(progress, 1, 2), quality)
+
+
+def _rounds(canvas: Canvas, missing: np.ndarray, quality: Quality) -> Iterator[tuple[Search, float]]:
+    """Each round's groups and nugget. Early groups are large and local, so that textures emerge."""
+    _, frames, channels, _ = canvas.shape
+    share = float(missing.mean())
+    fewest, most, spacing = _EFFORT[quality]
+    count = round(fewest + (most - fewest) * share**2)
+    for stage in np.linspace(0, 1, count):
+        if missing.shape[2] > 1:
+            depth = min(channels, _BANDS)
+            side = max(2, round(sqrt(96 / depth)))
+        elif 1 < channels <= MOST_COLOURS and stage > 0.7 and quality != "fast":
+            depth, side = channels, 5
+        else:
+            depth, side = 1, int(np.clip(round(sqrt(13 / (1.001 - share))), 7, 12))
+        step = round(spacing * side) if depth == 1 else round(min(1, spacing + 0.2) * side)
+        wide = stage > 0.5 and frames == 1 and depth <= MOST_COLOURS and quality != "fast"
+        search = Search(
+            patch=canvas.fitted((side, 1, depth, side)),
+            stride=(step, 1, depth, step),
+            width=48 if wide else 32,
+            frames=5,
+            members=16 * round(2 + 2 * share * (1 - stage)),
+        )
+        yield search, _NUGGET[0] * (_NUGGET[1] / _NUGGET[0]) ** stage
+
+
+@lru_cache(maxsize=8)
+def _taper(patch: Shape) -> np.ndarray:
+    """Damps the covariance of distant pixels, where a small group's estimate is mostly chance."""
+    rows, _, _, columns = np.indices(patch).reshape(4, -1)
+    distances = np.hypot(rows[:, None] - rows, columns[:, None] - columns) / (max(*patch[::3], 8) + 1)
+    taper = aligned_zeros(rows.size * padded(rows.size), np.float32)
+    taper.reshape(rows.size, -1)[:, : rows.size] = np.exp(-(distances**2))
+    return taper
+
+
+def _refine(start: np.ndarray, missing: np.ndarray, quality: Quality, progress: Progress) -> np.ndarray:
+    canvas = Canvas(start.shape)
+    volume, known = canvas.holding(start), canvas.holding(~missing, np.uint8)
+    current = canvas.view(volume)
+
+    def estimate(
+        shape: Shape, patch: Patch, nugget: float, band: slice, groups: np.ndarray, sums: tuple
+    ) -> None:
+        planes = canvas.planes(shape)
+        work = workspace(patch.offsets.size, padded(patch.offsets.size), groups.shape[1], len(planes))
+        krige_groups(volume[band], known[band], groups, planes, patch, _taper(shape), nugget, work, sums)
+
+    rounds = list(_rounds(canvas, missing, quality))
+    for turn, (search, nugget) in enumerate(rounds, 1):
+        references = canvas.references(search, turn, missing)
+        krige = partial(estimate, search.patch, canvas.patch(search.patch), nugget)
+        weights, step = map(canvas.view, canvas.sum_over_groups(volume, references, search, 2, krige))
+        step /= np.maximum(weights[:, :, : missing.shape[2]], 1e-20)
+        step -= current
+        step *= missing * np.float32(_OVER_RELAXATION if turn < len(rounds) else 1)
+        current += step
+        progress(turn / len(rounds))
+    return current
