@@ -154,12 +154,14 @@ def test_tiff_no_data_value(tmp_path):
 
 def test_an_ome_set_of_several_files_counts_once(tmp_path):
     planes = "".join(
-        f'<TiffData FirstT="{t}" IFD="0" PlaneCount="1"><UUID FileName="t{t}.ome.tif">urn:uuid:{t}</UUID></TiffData>'
+        f'<TiffData FirstT="{t}" IFD="0" PlaneCount="1">'
+        f'<UUID FileName="t{t}.ome.tif">urn:uuid:{t}</UUID></TiffData>'
         for t in range(3)
     )
     for t in range(3):
         description = (
-            f'<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{t}">'
+            f'<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" '
+            f'UUID="urn:uuid:{t}">'
             '<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" Type="uint16" '
             f'SizeX="7" SizeY="6" SizeC="1" SizeZ="1" SizeT="3">{planes}</Pixels></Image></OME>'
         )

@@ -61,7 +61,8 @@ def test_a_header_that_counts_too_many_frames(tmp_path):
 
 def test_a_recording_that_stops_early_gives_the_frames_that_it_has(tmp_path):
     write_video(tmp_path / "a.mkv", FRAMES)
-    (tmp_path / "b.mkv").write_bytes((tmp_path / "a.mkv").read_bytes()[:30_000])
+    content = (tmp_path / "a.mkv").read_bytes()
+    (tmp_path / "b.mkv").write_bytes(content[: len(content) // 2])
     with pytest.warns(UserWarning, match="may be cut short"):
         video = ta.open(tmp_path / "b.mkv")
     assert_array_equal(video, FRAMES[: len(video)])
