@@ -66,7 +66,7 @@ def parse_dates(
     timezone : str, optional
         The zone of times that have no offset, and of the result; for example "Europe/Paris".
     repeated : array of bool, optional
-        Rows that are the second reading of their clock time, when clocks go back. By default, repeated values.
+        Rows that are the second reading of their clock time, when clocks go back. Default: repeats.
 
     Returns
     -------
@@ -176,8 +176,8 @@ def _with_offsets(instants: pd.DatetimeIndex, cells: pd.Series) -> pd.DatetimeIn
         return instants.tz_localize(None)
     if not marked.all():
         raise ValueError(
-            f"{cells[cells != ''][marked].iloc[0]!r} has an offset from UTC and {ends[~marked].iloc[0]!r} has none. "
-            "Write all times one way."
+            f"{cells[cells != ''][marked].iloc[0]!r} has an offset from UTC and {ends[~marked].iloc[0]!r} "
+            "has none. Write all times one way."
         )
     offsets = cells.str.extract(r"([+-])([0-9]{2}):?([0-9]{2})?$").fillna("0")
     minutes = (60 * offsets[1].astype(int) + offsets[2].astype(int)) * np.where(offsets[0] == "-", -1, 1)

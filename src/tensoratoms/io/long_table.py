@@ -19,6 +19,8 @@ from tensoratoms.sources.base import Axis, Source
 # A tensor of over FREE_CELLS may have at most CELLS_PER_VALUE cells for each value in the table.
 FREE_CELLS = 20_000_000
 CELLS_PER_VALUE = 100
+# Columns that repeat a part of the date are no readings, unless they are asked for.
+_CALENDAR = frozenset({"year", "quarter", "month", "week", "day", "weekday", "hour", "minute"})
 
 
 def open_table(
@@ -52,7 +54,7 @@ class LongTable(Source):
     index : names
         The label columns; the first is the sample axis. Dates are put on an even grid if they lie on one.
     values : names, optional
-        By default, all other columns of numbers.
+        By default, all other columns of numbers, but for parts of the date such as "year" and "hour".
     absent : float
         The value of a combination that has no row: NaN, or 0 for counts.
     duplicates : {"error", "mean", "sum", "last"}
@@ -86,14 +88,14 @@ class LongTable(Source):
         for place, name in enumerate(index):
             # A date format belongs to the first column, or to one that is plainly dates.
             labels = _read_labels(frame[name], repeated, date_options, insist=place == 0)
-            places, distinct = _axis_of(labels, every if place == 0 else None, _most_cells(len(frame)))
+            places, distinct = _axis_of(labels, every if place == 0 else None, most_cells(len(frame)))
             codes.append(places)
             self.indexes.append(distinct.rename(name))
         sizes = [len(labels) for labels in self.indexes]
-        if prod(sizes) * len(self.values) > _most_cells(len(frame) * len(self.values)):
+        if prod(sizes) * len(self.values) > most_cells(len(frame) * len(self.values)):
             raise ValueError(
-                f"The index columns span {' x '.join(f'{size:,}' for size in sizes)} combinations, and the table "
-                f"has only {len(frame):,} rows. Use fewer index columns, or coarser times with --every."
+                f"The index columns span {' x '.join(f'{size:,}' for size in sizes)} combinations, and "
+                f"there are only {len(frame):,} rows. Use fewer index columns, or coarser times with --every."
             )
         cells = np.ravel_multi_index(codes, sizes)
         readings = pd.DataFrame(
@@ -144,7 +146,8 @@ def _names(names: str | Sequence[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
 
 
-def _most_cells(n_values: int) -> int:
+def most_cells(n_values: int) -> int:
+    """The largest tensor that this many values may be spread over."""
     return max(FREE_CELLS, CELLS_PER_VALUE * n_values)
 
 
@@ -156,7 +159,8 @@ def _choose_columns(frame: pd.DataFrame, index: list[str], values: list[str]) ->
         )
     if len({*index, *values}) < len(index) + len(values):
         raise ValueError(f"A column is named twice among the labels {index} and the values {values}.")
-    values = values or [name for name in frame.columns if name not in index and holds_numbers(frame[name])]
+    others = [name for name in frame.columns if name not in index and name.lower() not in _CALENDAR]
+    values = values or [name for name in others if holds_numbers(frame[name])]
     if not values:
         raise ValueError(
             f"No column holds numbers, apart from the labels. Name one of {listed} with --values."
@@ -167,12 +171,19 @@ def _choose_columns(frame: pd.DataFrame, index: list[str], values: list[str]) ->
 def _read_labels(
     column: pd.Series, repeated: np.ndarray, date_options: dict[str, Any], insist: bool
 ) -> pd.Index:
-    """Dates, numbers or else texts. Years stay numbers, and a number that would change its spelling stays text."""
+    """Dates, numbers or else texts. Years stay numbers, and identifiers such as 007 stay text."""
     codes, cells = pd.factorize(column, use_na_sentinel=False)
-    texts = pd.Series(cells).astype("string").fillna("").str.strip().str.normalize("NFC")
+    texts = (
+        pd.Series(cells)
+        .astype("string")
+        .fillna("")
+        .str.normalize("NFC")
+        .str.replace("[ \u00a0\u202f]+", " ", regex=True)
+        .str.strip()
+    )
     if (empty := (texts == "").to_numpy(bool)[codes]).any():
         raise ValueError(
-            f"{describe_cell(column.astype('string').fillna(''), empty)} is no label. Fill it in, or remove the row."
+            f"Row {column.index[np.argmax(empty)]} has no {column.name}. Fill it in, or remove the row."
         )
     named_format = insist and date_options.get("date_format")
     plain = texts.str.fullmatch(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?").all()
@@ -205,7 +216,7 @@ def _axis_of(labels: pd.Index, every: str | None, longest: int) -> tuple[np.ndar
     if every is not None or isinstance(distinct, pd.DatetimeIndex):
         grid = time_grid(distinct, every)
         positions = grid.floor(distinct)
-        if (every is not None or grid.holds(distinct)) and positions.max() < longest:
+        if (every is not None or not grid.between(distinct).any()) and positions.max() < longest:
             return positions[codes], grid.labels(0, positions.max() + 1)
         if every is not None:
             raise ValueError(
@@ -237,8 +248,8 @@ def _merge_duplicates(readings: pd.DataFrame, labels: pd.DataFrame, rule: str) -
         rows = labels[readings.index == conflicts.idxmax()]
         shared = ", ".join(f"{name} {label}" for name, label in rows.iloc[0].items())
         raise ValueError(
-            f"Rows {rows.index[0]} and {rows.index[1]} are duplicates with different values: both have {shared} "
-            f"({conflicts.sum():,} such cases in all). Name the column that tells them apart, merge them with "
+            f"Rows {rows.index[0]} and {rows.index[1]} are duplicates with different values: both have "
+            f"{shared} ({conflicts.sum():,} in all). Name the column that tells them apart, merge them with "
             "--duplicates mean, sum or last, or, if the clocks went back, name the zone with --timezone."
         )
     return groups.last()

@@ -43,16 +43,12 @@ class TimeGrid:
     def positions(self, times: pd.Index) -> np.ndarray:
         """The position of each time, or an error that names one that falls between two."""
         positions = self.floor(times)
-        if (between := self._between(times)).any():
+        if (between := self.between(times)).any():
             raise ValueError(
-                f"The times are irregular: they are mostly {self} apart, but {times[np.argmax(between)]} falls "
-                "between two steps. Correct it, or average the rows into even steps, as with --every 1h."
+                f"The times are irregular: they are mostly {self} apart, but {times[np.argmax(between)]} "
+                "falls between two steps. Correct it, or average the rows into steps, as with --every 1h."
             )
         return positions
-
-    def holds(self, times: pd.Index) -> bool:
-        """Whether all the times lie on the grid."""
-        return not self._between(times).any()
 
     def floor(self, times: pd.Index) -> np.ndarray:
         """The position of the step that each time lies in."""
@@ -72,11 +68,13 @@ class TimeGrid:
             length // self.step for length in lengths if length % self.step == 0 and length > self.step
         )
 
-    def _between(self, times: pd.Index) -> np.ndarray:
+    def between(self, times: pd.Index) -> np.ndarray:
+        """Which times do not lie on the grid."""
+        floors = self.floor(times)
         ticks = _ticks(times, self.unit, self.timezone)
         between = (ticks - self.origin) % self.step != 0
         if self.unit in ("day", "weekday"):
-            between |= np.asarray(self._at(self.floor(times)) != times)
+            between |= np.asarray(self._at(floors) != times)
         return between
 
     def _at(self, positions: np.ndarray) -> pd.Index:

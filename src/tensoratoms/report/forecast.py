@@ -1,0 +1,78 @@
+"""The picture of a forecast: recent readings, and what comes next with its interval."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from tensoratoms.files import PathLike, replacing
+from tensoratoms.report.figures import prepare
+from tensoratoms.report.style import COLORS, INK, RULE, literal, styled
+from tensoratoms.tasks.forecast import Forecaster
+
+MOST_PANELS = 12
+
+
+def draw_forecast(figure: Figure, forecaster: Forecaster, horizon: int, level: float = 0.9) -> Figure:
+    """A panel for each series or, if they are many, for a spread of variables and locations."""
+    model, layout, now = forecaster.model_, forecaster.layout_, forecaster.n_steps_seen_
+    shown = min(now, model.terms.depth, max(48, 4 * horizon))
+    recent = np.where(model.was_read, model.units.restore(model.recent), np.nan)[..., -shown:]
+    paths, names = forecaster.paths(horizon, level), layout.series_names()
+    times = layout.times(now - shown, now + horizon)
+    times = times.tz_localize(None) if isinstance(times, pd.DatetimeIndex) else times
+    known = ~np.isnan(paths["forecast"][..., 0])
+    series = _spread(known)
+    columns = min(3, max(1, round(len(series) / 2)))
+    rows = -(-len(series) // columns)
+    panels = (
+        prepare(figure, 0.7 + max(3.0, 2.0 * rows))
+        .subplots(rows, columns, squeeze=False, sharex=True)
+        .ravel()
+    )
+    dots: dict[str, Any] = {"marker": ".", "markersize": 4 if shown + horizon < 150 else 1}
+    for panel, place in zip(panels, series, strict=False):
+        lower, upper = paths["lower"][place], paths["upper"][place]
+        panel.plot(times[:shown], recent[place], color=INK, linewidth=1, label="readings", **dots)
+        panel.plot(times[shown:], paths["forecast"][place], color=COLORS[0], label="forecast", **dots)
+        band: dict[str, Any] = {"color": COLORS[0], "alpha": 0.2, "label": f"{level * 100:g}% interval"}
+        if horizon == 1:
+            panel.vlines(times[shown:], lower, upper, linewidth=6, **band)
+        else:
+            panel.fill_between(times[shown:], lower, upper, linewidth=0, **band)
+        panel.axvline(times[shown - 1], color=RULE, linewidth=1, zorder=0)
+        panel.set_title(literal(names[place]))
+    for panel in panels[len(series) :]:
+        panel.remove()
+    for panel in panels[: len(series)][-columns:]:
+        panel.xaxis.set_tick_params(labelbottom=True)
+    title = "" if len(series) == known.sum() else f"{len(series)} of {known.sum():,} series"
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, title=title)
+    return figure
+
+
+def _spread(known: np.ndarray) -> list[tuple[int, int]]:
+    """Up to MOST_PANELS (variable, location) pairs: as many variables as fit, then a few locations."""
+    if known.sum() <= MOST_PANELS:
+        return [(variable, location) for variable, location in np.argwhere(known).tolist()]
+    variables = np.flatnonzero(known.any(axis=1))[:MOST_PANELS]
+    pairs = []
+    for variable in variables.tolist():
+        locations = np.flatnonzero(known[variable])
+        picks = np.unique(np.linspace(0, len(locations) - 1, MOST_PANELS // len(variables)).astype(int))
+        pairs += [(variable, location) for location in locations[picks].tolist()]
+    return pairs
+
+
+def check_picture_suffix(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"Cannot write a plot to {path}. End its name in .png, .svg or .pdf.")
+
+
+def save_forecast(path: PathLike, forecaster: Forecaster, horizon: int, level: float) -> None:
+    with styled(), replacing(path) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        draw_forecast(Figure(), forecaster, horizon, level).savefig(scratch, dpi=120)

@@ -1,0 +1,183 @@
+"""From arrays, xarray and pandas to (variable, location, time) readings, and back with the same labels."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tensoratoms.io.long_table import long_frame, most_cells
+from tensoratoms.io.time_grid import TimeGrid, time_grid
+from tensoratoms.tasks.forecast.labelled import Labelled
+
+_MAP_AXES = frozenset({"lat", "latitude", "lon", "longitude", "x", "y", "row", "column", "rlat", "rlon"})
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the history was given. `names` are its axes; `labels` and `shape` leave out time.
+
+    `grid` is None for rows without times, which simply follow one another.
+    """
+
+    form: str
+    names: tuple[Any, ...]
+    labels: tuple[pd.Index | None, ...]
+    shape: tuple[int, ...]
+    variable_axis: int | None
+    grid: TimeGrid | None
+    title: Any = None
+
+    @classmethod
+    def of(cls, history: Labelled) -> "Layout":
+        names, shape = history.names, history.values.shape[1:]
+        if 0 in history.values.shape:
+            raise ValueError(f"The history is empty: its shape is {history.values.shape}.")
+        named = [axis for axis, name in enumerate(names[1:]) if name == "variable"]
+        last = len(shape) - 1 if len(shape) > 1 and str(names[-1]).lower() not in _MAP_AXES else None
+        # Columns alone are series that may predict one another, which is what locations are.
+        variable_axis = named[0] if named and len(shape) > 1 else last
+        grid = None if history.times is None else time_grid(history.times)
+        return cls(history.form, names, history.labels, shape, variable_axis, grid, history.title)
+
+    @property
+    def n_locations(self) -> int:
+        return prod(size for axis, size in enumerate(self.shape) if axis != self.variable_axis)
+
+    def readings(self, data: Labelled, start: int) -> tuple[int, np.ndarray]:
+        """The position of the first row, and the readings from there, with NaN for what is absent.
+
+        Rows without times begin at `start`; rows with times that skip some are preceded by gaps from `start`.
+        """
+        values, first = self._aligned(data), start
+        if self.grid is not None and data.times is not None and len(values):
+            # An empty row, such as a Sunday among weekdays, need not lie on the grid.
+            kept = ~self.grid.between(data.times) | ~np.isnan(values.reshape(len(values), -1)).all(axis=1)
+            kept |= not kept.any()
+            values, times = values[kept], data.times[kept]
+            positions = self.grid.positions(times)
+            if (twice := pd.Index(positions).duplicated()).any():
+                raise ValueError(
+                    f"Two rows have the time {times[np.argmax(twice)]}. Keep one, or average them."
+                )
+            first = min(start, int(positions.min()))
+            length = int(positions.max()) + 1 - first
+            if length > max(100_000, 100 * len(values)) or length * values[0].size > most_cells(values.size):
+                raise ValueError(
+                    f"From {self.times(first, first + 1)[0]} to {data.times.max()} there are {length:,} "
+                    f"steps of {self.grid}, and only {len(values):,} have a row. Is a date mistyped?"
+                )
+            spread = np.full((length, *self.shape), np.nan)
+            spread[positions - first] = values
+            values = spread
+        return first, self._flattened(values)
+
+    def _flattened(self, values: np.ndarray) -> np.ndarray:
+        values = (
+            values[..., None]
+            if self.variable_axis is None
+            else np.moveaxis(values, 1 + self.variable_axis, -1)
+        )
+        return np.ascontiguousarray(values.reshape(len(values), prod(values.shape[1:-1]), values.shape[-1]).T)
+
+    def _aligned(self, data: Labelled) -> np.ndarray:
+        """The values with their axes and labels in this layout's order."""
+        values, labels = data.values, list(data.labels)
+        if data.names[1:] != self.names[1:] and set(data.names[1:]) == set(self.names[1:]):
+            order = [data.names.index(name) for name in self.names[1:]]
+            values, labels = values.transpose(0, *order), [labels[axis - 1] for axis in order]
+        for axis, (name, known, given) in enumerate(zip(self.names[1:], self.labels, labels, strict=False)):
+            if known is None or given is None or known.equals(given):
+                continue
+            places = known.astype(str).get_indexer(given.astype(str))
+            if (places < 0).any():
+                raise ValueError(
+                    f"The forecaster does not know the {name or 'label'} {given[np.argmin(places)]!r}. "
+                    "Leave it out, or fit a new forecaster on a history that has it."
+                )
+            spread = np.full((*values.shape[: axis + 1], len(known), *values.shape[axis + 2 :]), np.nan)
+            np.moveaxis(spread, axis + 1, 0)[places] = np.moveaxis(values, axis + 1, 0)
+            values = spread
+        if values.shape[1:] != self.shape:
+            raise ValueError(
+                f"The history had rows of shape {self.shape}, and these have {values.shape[1:]}. "
+                "Time is the first axis, even for a single row."
+            )
+        return values
+
+    def times(self, start: int, stop: int) -> pd.Index:
+        times = pd.RangeIndex(start, stop) if self.grid is None else self.grid.labels(start, stop)
+        return times.rename(self.names[0])
+
+    def indexes(self) -> list[pd.Index]:
+        """The labels of each axis after time; positions where there were none."""
+        axes = zip(self.names[1:], self.labels, self.shape, strict=True)
+        return [
+            (pd.RangeIndex(size) if labels is None else labels).rename(name) for name, labels, size in axes
+        ]
+
+    def shaped(self, readings: np.ndarray) -> np.ndarray:
+        """(variable, location, time) readings as an array with the history's axes."""
+        if self.variable_axis is None:
+            return np.ascontiguousarray(readings.T).reshape(readings.shape[-1], *self.shape)
+        places = [size for axis, size in enumerate(self.shape) if axis != self.variable_axis]
+        values = readings.T.reshape(readings.shape[-1], *places, len(readings))
+        return np.ascontiguousarray(np.moveaxis(values, -1, 1 + self.variable_axis))
+
+    def dressed(self, readings: np.ndarray, start: int) -> Any:
+        """Readings from position `start` on, in the form of the history."""
+        times = self.times(start, start + readings.shape[-1])
+        return Labelled(
+            self.shaped(readings), self.names, times, self.labels, self.form, self.title
+        ).dressed()
+
+    def table(self, start: int, columns: dict[str, np.ndarray]) -> pd.DataFrame:
+        """One row per time and series, with a column for each array of readings."""
+        length = next(iter(columns.values())).shape[-1]
+        indexes = [self.times(start, start + length), *self.indexes()]
+        usual = [
+            "time",
+            *("variable" if axis == self.variable_axis else "location" for axis in range(len(self.shape))),
+        ]
+        named = [
+            index.rename(name if index.name is None else index.name)
+            for index, name in zip(indexes, usual, strict=True)
+        ]
+        return long_frame(named, {name: self.shaped(values) for name, values in columns.items()})
+
+    @property
+    def columns_are_series(self) -> bool:
+        """Whether the history is a wide table, whose columns may each have their own unit."""
+        return (
+            len(self.shape) == 1
+            and self.labels[0] is not None
+            and (self.form == "wide" or self.names[1] == "variable")
+        )
+
+    def group_names(self) -> list[Any]:
+        """A name for each group of series that share a unit."""
+        axis = 0 if self.columns_are_series else self.variable_axis
+        return [self.title or "readings"] if axis is None else list(self.indexes()[axis])
+
+    def series_names(self) -> np.ndarray:
+        """Words for each series, shaped (variable, location)."""
+        words = (
+            [", ".join(map(str, labels)) for labels in pd.MultiIndex.from_product(self.indexes())]
+            if self.shape
+            else [str(self.title or "series")]
+        )
+        return self._flattened(np.array(words).reshape(1, *self.shape))[..., 0]
+
+    def content(self) -> dict[str, Any]:
+        labels = [None if labels is None else _savable(labels) for labels in self.labels]
+        return vars(self) | {"labels": labels, "grid": self.grid and vars(self.grid)}
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> "Layout":
+        labels = tuple(None if labels is None else pd.Index(labels) for labels in content["labels"])
+        return cls(**content | {"labels": labels, "grid": content["grid"] and TimeGrid(**content["grid"])})
+
+
+def _savable(labels: pd.Index) -> np.ndarray:
+    return labels.to_numpy() if labels.dtype.kind in "biuf" else labels.astype(str).to_numpy(str)

@@ -1,0 +1,73 @@
+"""The three ways to keep a changing tensor at a low Tucker rank."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from tensoratoms.estimators.tucker import OnlineTucker
+from tensoratoms.kernels.products import multi_mode_dot
+from tensoratoms.learning.schedule import HalfLife
+from tensoratoms.solvers.alto import alto_step
+from tensoratoms.tasks.decompose import tucker
+
+METHODS = ("otl", "alto", "batch")
+
+
+@dataclass
+class LowRank:
+    """Follows one tensor. Every method starts from a full decomposition, and differs in how it goes on."""
+
+    method: str
+    ranks: tuple[int, ...]
+    seed: int
+    steps: int = 0
+    factors: list[np.ndarray] | None = None
+    learner: OnlineTucker | None = None
+
+    def project(self, tensor: np.ndarray, afresh: bool = False) -> np.ndarray:
+        """Update the factors with the tensor's newest value, and return its part that they span."""
+        if not tensor.any():
+            return tensor
+        if afresh or self.factors is None or self.method == "batch":
+            self.factors, self.learner = list(tucker(tensor, self.ranks, random_state=self.seed)[1]), None
+        elif self.method == "alto":
+            self.factors = alto_step(tensor, self.factors, np.random.default_rng([self.seed, self.steps]))[1]
+        else:
+            # Each value of the tensor already sums up the whole history, so older ones are soon forgotten.
+            self.learner = self.learner or OnlineTucker(
+                self.ranks,
+                constraint="orthogonal",
+                init=self.factors,
+                schedule=HalfLife(1),
+                random_state=self.seed,
+            )
+            self.factors = self.learner.partial_fit(tensor[None]).factors_
+        self.steps += 1
+        return restrict(tensor, self.factors)
+
+    def content(self) -> dict[str, Any]:
+        return vars(self) | {"learner": self.learner and self.learner.to_content()}
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> "LowRank":
+        return cls(
+            **content | {"learner": content["learner"] and OnlineTucker.from_content(content["learner"])}
+        )
+
+
+def restrict(tensor: np.ndarray, factors: list[np.ndarray]) -> np.ndarray:
+    """The orthogonal projection of a tensor on orthonormal factors."""
+    return multi_mode_dot(multi_mode_dot(tensor[None], [factor.T for factor in factors]), factors)[0]
+
+
+def leading_factors(tensor: np.ndarray, rank: int) -> list[np.ndarray]:
+    """A higher-order SVD of a three-way tensor. Its first columns serve for every lower rank."""
+    first, _, last = tensor.shape
+    middle = sum(slab @ slab.T for slab in tensor)
+    return [
+        randomized_svd(tensor.reshape(first, -1), rank, n_iter=3, random_state=0)[0],
+        np.linalg.eigh(middle)[1][:, ::-1][:, :rank],
+        randomized_svd(tensor.reshape(-1, last), rank, n_iter=3, random_state=0)[2].T,
+    ]
