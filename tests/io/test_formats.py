@@ -124,6 +124,8 @@ def test_hdf5_attributes_and_dimension_scales(tmp_path):
 def test_envi_header_fields_and_either_file(tmp_path):
     fields = {"wavelength": [400, 500], "data ignore value": -9999, "reflectance scale factor": 100}
     envi.save_image(str(tmp_path / "cube.hdr"), np.array([[[50, -9999]]], np.int16), metadata=fields)
+    envi.save_image(str(tmp_path / "next.hdr"), np.array([[[1, 2]]], np.int16))
+    assert len(ta.open(tmp_path / "*")) == 2
     for name in ("cube.hdr", "cube.img", "cube.*"):
         opened = ta.open(tmp_path / name)
         assert_array_equal(opened, [[[0.5, np.nan]]])
@@ -145,6 +147,21 @@ def test_tiff_hyperstack_has_time_first_and_named_axes(tmp_path):
     assert [axis.name for axis in opened.axes] == ["time", "channel", "y", "x"]
     assert_array_equal(opened, stack.swapaxes(0, 1))
     assert_array_equal(ta.open(tmp_path / "a.ome.tif", sample_axis="channel"), stack)
+
+
+def test_jpeg_pages_and_a_thumbnail(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tiff.write((MOVIE >> 8).astype("u1"), compression="jpeg", photometric="minisblack")
+        tiff.write(np.zeros((2, 2), "u1"), subfiletype=1)
+    assert_array_equal(ta.open(tmp_path / "a.tif"), tifffile.imread(tmp_path / "a.tif"))
+
+
+def test_joined_stacks_are_scanned_once(tmp_path, monkeypatch):
+    for index in range(3):
+        WRITERS["lzw.tif"](tmp_path / f"{index}.tif", MOVIE + index)
+    joined = ta.open(tmp_path)
+    monkeypatch.setattr(source, "open_stored", None)
+    assert_array_equal(joined.take(np.array([30, 1, 14])), [MOVIE[4] + 2, MOVIE[1], MOVIE[1] + 1])
 
 
 def test_tiff_no_data_value(tmp_path):

@@ -86,7 +86,8 @@ OTHERS = [
 
 
 def matches(data, pattern):
-    assert (paths := sorted(data.glob(pattern)))
+    paths = sorted(data.glob(pattern))
+    assert paths
     return paths
 
 

@@ -1,6 +1,7 @@
 """Groups of options that several commands share: how to read the data, and what model to learn."""
 
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
@@ -49,7 +50,7 @@ def _option(metavar: str, help: str, *names: str) -> Any:
 
 
 def numbers(text: str | None, flag: str, kind: type = int) -> Any:
-    """ "8" as a number, "8,8,3" or "8x8x3" as a tuple, and None as None."""
+    """A number for 8, a tuple for 8,8,3 or 8x8x3, and None for None."""
     if text is None:
         return None
     try:
@@ -112,7 +113,7 @@ class Reading:
         """The source of samples. With a fitted `model`, what these options leave open follows the model."""
         from tensoratoms.io import opening
 
-        return opening.open(data, like=model, **self.keywords())
+        return opening.open(input_files(data), like=model, **self.keywords())
 
 
 def _axes(text: str | None) -> Any:
@@ -207,7 +208,10 @@ def _tuple(value: Any) -> tuple[Any, ...]:
 
 
 def input_files(data: list[str]) -> list[Any]:
-    """Every file that DATA stands for, which an output must not replace."""
-    from tensoratoms.io.paths import find_files
+    """Every file that DATA stands for, in the order in which they join."""
+    from tensoratoms.io.paths import find_files, natural_order
 
-    return list(find_files(data))
+    files = find_files(data)
+    # A shell expands an unquoted pattern with 10 before 2. Names that differ in more keep their order.
+    numbered = len({re.sub("[0-9]+", "0", str(file)) for file in files}) == 1
+    return natural_order(files) if numbered else files

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from enum import StrEnum
 from itertools import chain
 from math import prod
@@ -48,14 +49,20 @@ def transform(
     """
     started = time.perf_counter()
     import tensoratoms as ta
-    from tensoratoms.io.image import IMAGE_SUFFIXES
+    from tensoratoms.io.image import IMAGE_SUFFIXES, TIFF_SUFFIXES
+    from tensoratoms.io.source import open_stored
+    from tensoratoms.io.stored import KeyNeeded
     from tensoratoms.io.video import VIDEO_SUFFIXES
     from tensoratoms.io.writing import ARRAY_SUFFIXES, check_array_suffix, write_pieces
     from tensoratoms.sources.base import Axis
     from tensoratoms.sources.results import as_data, per_sample
 
-    check_output(output, [model, *input_files(data)])
     like_data, suffix = what in (What.reconstruction, What.imputed), output.suffix.lower()
+    files = input_files(data)
+    if output.exists() and suffix in TIFF_SUFFIXES and files[0].suffix.lower() in TIFF_SUFFIXES:
+        with suppress(KeyNeeded):  # One OME-TIFF can stand for a whole set of files.
+            files += open_stored(files[0], reading.key).files
+    check_output(output, [model, *files])
     if not (like_data and suffix in IMAGE_SUFFIXES + VIDEO_SUFFIXES):
         check_array_suffix(output)
     fitted = ta.load(model)

@@ -11,6 +11,7 @@ import PIL.Image
 
 from tensoratoms.files import PathLike, replacing
 from tensoratoms.io.stored import COLOR, StoredArray, X, Y, check_size, decoding, loaded, require
+from tensoratoms.io.tiff import tifffile
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".pgm", ".ppm", *TIFF_SUFFIXES)
@@ -56,6 +57,8 @@ def read_image(path: PathLike) -> Image:
 
 def open_image(path: Path, key: str | None) -> StoredArray:
     with _opened(path) as file:
+        if file.format in ("PNG", "WEBP") and file.is_animated:
+            raise ValueError(f"{path} is an animation. Convert it to a video or a TIFF stack.")
         mode, dtype = _layout(path, file)
         shape = file.size if _exif(file).get(_ORIENTATION, 1) in (5, 6, 7, 8) else file.size[::-1]
     channels = PIL.Image.getmodebands(mode)
@@ -104,7 +107,7 @@ def _upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def _read_tiff(path: Path) -> Image:
-    with require("tifffile", "TIFF", "tifffile imagecodecs").TiffFile(path) as tiff:
+    with tifffile().TiffFile(path) as tiff:
         series, page = tiff.series[0], tiff.pages.first
         if series.axes not in ("YX", "YXS", "SYX"):
             raise ValueError(f"{path} is a stack of shape {series.shape}, not one picture.")
@@ -158,7 +161,7 @@ def check_writable(path: PathLike, image: Image) -> None:
 
 def _write_tiff(path: Path, image: Image) -> None:
     channels = image.pixels.shape[2] if image.pixels.ndim == 3 else 1
-    require("tifffile", "TIFF", "tifffile imagecodecs").imwrite(
+    tifffile().imwrite(
         path,
         image.pixels,
         photometric="rgb" if channels - image.has_alpha == 3 else "minisblack",

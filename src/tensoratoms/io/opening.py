@@ -160,11 +160,18 @@ def _shared_out(step: Step, parts: int) -> Step:
 
 
 def _without_parts(files: list[Path], key: str | None) -> list[Path]:
-    """Drop the files that the first one brings with it, as in an OME-TIFF set."""
-    if len(files) == 1:
+    """Drop the files that an earlier one brings with it: an ENVI header's data, the rest of an OME-TIFF set."""
+    if len(files) == 1 or format_of(files[0]) not in (".hdr", ".tif", ".tiff"):
         return files
-    parts = {path.resolve() for path in open_stored(files[0], key).files}
-    return [files[0], *(path for path in files[1:] if not parts or path.resolve() not in parts)]
+    kept: list[Path] = []
+    parts: set[Path] = set()
+    for path in files:
+        if path.resolve() not in parts:
+            kept.append(path)
+            parts |= {part.resolve() for part in open_stored(path, key).files}
+        if not parts:
+            return files
+    return kept
 
 
 def _sample_axes(path: Path, key: str | None, counted: Sequence[int | str]) -> list[int]:

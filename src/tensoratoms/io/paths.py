@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from tensoratoms import archive
 from tensoratoms.files import PathLike
 from tensoratoms.io.source import READERS, format_of
 
@@ -40,13 +41,19 @@ def _expanded(path: Path) -> list[Path]:
     # Unlike Path.glob, this takes absolute patterns and leaves out hidden files.
     matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
     if files := [match for match in matches if match.is_file() or format_of(match)]:
-        return natural_order(files)
+        return natural_order(_without_models(files) or files)
     raise FileNotFoundError(f"No file matches {path}. Check the folder and the suffix.")
+
+
+def _without_models(files: list[Path]) -> list[Path]:
+    """A model or a checkpoint that was saved among the data is no part of it."""
+    return [path for path in files if path.suffix != ".npz" or not archive.is_archive(path)]
 
 
 def _folder(folder: Path) -> list[Path]:
     """The arrays in a folder. Notes, tables and hidden files beside them are passed over."""
     files = [path for path in folder.iterdir() if path.suffix.lower() in READERS and path.name[0] != "."]
+    files = _without_models(files)
     if not files:
         raise FileNotFoundError(f"The folder {folder} holds no array, image or video. Name the files.")
     if len({READERS[path.suffix.lower()] for path in files}) > 1:

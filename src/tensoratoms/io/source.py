@@ -1,6 +1,7 @@
 """One array of one file as a source of samples."""
 
 import os
+import warnings
 from importlib import import_module
 from math import prod
 from pathlib import Path
@@ -13,6 +14,7 @@ from tensoratoms.sources.base import Axis, Source
 
 # The most that is decoded ahead of a request because it shares the request's chunks.
 SLAB_BYTES = 128 << 20
+_SLOW_REPEATS = 16
 
 # A module of this package and the function in it, for each suffix.
 READERS = {
@@ -109,10 +111,23 @@ class FileSource(Source):
         most = max(1, SLAB_BYTES // (prod(sample_shape) * self.dtype.itemsize))
         self._slab_length = min(self._chunk, most)
         self._slab: tuple[int, np.ndarray] | None = None
+        if self._chunk > _SLOW_REPEATS * self._slab_length:
+            warnings.warn(
+                f"{path} stores {self._chunk:,} samples interleaved, of which {most:,} are held at a time, so "
+                "reading is slow. Save it with the sample axis first and in smaller chunks.",
+                stacklevel=2,
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Open files cannot be pickled, so another process opens its own."""
         return type(self), self._arguments, {"preprocessing": self.preprocessing}
+
+    def pause(self) -> bool:
+        """Give up buffers and the open file, and say whether this source is then worth keeping."""
+        self._slab = None
+        if self.stored.pause is not None:
+            self.stored.pause()
+        return self.stored.pause is not None
 
     def chunk_starts(self) -> np.ndarray | None:
         if self.axis == 0 and self.stored.restarts is not None:
@@ -134,7 +149,8 @@ class FileSource(Source):
             first, slab = self._slab_with(start, stop)
             parts.append(slab[start - first : stop - first])
             start += len(parts[-1])
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        # A view of a small part would keep the whole slab alive after the next one is read.
+        return parts[0] if len(parts) == 1 and len(parts[0]) == len(slab) else np.concatenate(parts)
 
     def _slab_with(self, start: int, stop: int) -> tuple[int, np.ndarray]:
         """Whole chunks from the one that holds `start`. They are kept, since the next read often goes on."""

@@ -46,6 +46,8 @@ class StoredArray:
         This array's name, and the shape of every array that the file offers.
     files
         Further files that hold parts of this array.
+    pause
+        Closes the file until the next `read`. It is offered where opening anew would repeat a long scan.
     """
 
     shape: tuple[int, ...]
@@ -58,6 +60,7 @@ class StoredArray:
     key: str | None = None
     variables: Shapes = field(default_factory=dict)
     files: tuple[Path, ...] = ()
+    pause: Callable[[], None] | None = None
 
 
 class KeyNeeded(ValueError):

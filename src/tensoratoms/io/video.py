@@ -25,7 +25,7 @@ def open_video(path: Path, key: str | None) -> StoredArray:
     shape, dtype = (len(frames.seconds), *frames.shape), frames.dtype
     axes = (Axis("time", "time", frames.seconds), Y, X, COLOR)[: len(shape)]
     read = by_scanning(shape, dtype, frames.read)
-    return StoredArray(shape, dtype, read, axes, (1, *shape[1:]), frames.keyframes)
+    return StoredArray(shape, dtype, read, axes, (1, *shape[1:]), frames.keyframes, pause=frames.pause)
 
 
 def frame_rate(path: PathLike) -> Fraction:
@@ -91,9 +91,10 @@ class _Frames:
     """Frames by number. Reading on is cheap, and a jump decodes from the keyframe before its target."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path = path.absolute()
         self.times, self.keyframes, self.seconds = _index(path)
         self.container: Any = None
+        self.decoded: Iterator[Any] = iter(())
         self.threads = thread_count()
         self.position = 0
         self._rewind()
@@ -106,18 +107,24 @@ class _Frames:
         pixels = self._pixels(first)
         self.shape, self.dtype = pixels.shape, pixels.dtype
 
-    def _rewind(self) -> None:
+    def pause(self) -> None:
         if self.container is not None:
             self._close()
+        self.container, self.decoded = None, iter(())
+
+    def _rewind(self) -> None:
+        self.pause()
         self.container = _container(self.path)
         self._close = weakref.finalize(self, self.container.close)
         self.stream = self.container.streams.video[0]
         codec = self.stream.codec_context
         codec.thread_type, codec.thread_count = "AUTO", min(self.threads, 8)
-        self.decoded: Iterator[Any] = self.container.decode(self.stream)
+        self.decoded = self.container.decode(self.stream)
         self.position = 0
 
     def _seek(self, start: int) -> None:
+        if self.container is None:
+            self._rewind()
         keyframe = int(self.keyframes[np.searchsorted(self.keyframes, start, side="right") - 1])
         if keyframe <= self.position <= start:
             return

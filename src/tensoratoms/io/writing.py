@@ -11,6 +11,7 @@ import numpy as np
 
 from tensoratoms.files import PathLike, replacing
 from tensoratoms.io.stored import require
+from tensoratoms.io.tiff import tifffile
 from tensoratoms.sources.base import Axis, default_axes
 
 Pieces = Iterator[np.ndarray]
@@ -88,7 +89,7 @@ def _write_tiff(
 ) -> None:
     colored = axes[-1].kind == "color" and len(shape) > 2 and shape[-1] in (3, 4)
     # tifffile lays out an empty, contiguous stack, as BigTIFF if need be, and the values go into it.
-    offset, _ = require("tifffile", "TIFF").imwrite(
+    offset, _ = tifffile().imwrite(
         path,
         shape=shape if len(shape) > 1 else (1, *shape),
         dtype=np.uint8 if dtype == np.bool_ else dtype,

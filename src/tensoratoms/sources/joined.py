@@ -15,6 +15,8 @@ class ShapesDiffer(ValueError):
 class Joined(Source):
     """The samples of each part in turn. A part is opened once to be measured, and again when it is read.
 
+    A part that is slow to open can offer `pause()`, which frees what it holds. If that gives True, it is kept.
+
     Parameters
     ----------
     names : sequence
@@ -26,6 +28,7 @@ class Joined(Source):
     def __init__(self, names: Sequence[Any], open_part: Callable[[Any], Source]) -> None:
         self.names, self._open_part = list(names), open_part
         self._current: tuple[int, Source] = 0, open_part(names[0])
+        self._paused: dict[int, Source] = {}
         first = self._current[1]
         lengths, dtypes, labels, starts = [], set(), [], []
         for index, name in enumerate(names):
@@ -53,8 +56,12 @@ class Joined(Source):
 
     def part(self, index: int) -> Source:
         """The source of one name."""
-        if self._current[0] != index:
-            self._current = index, self._open_part(self.names[index])
+        last, part = self._current
+        if last != index:
+            if hasattr(part, "pause") and part.pause():
+                self._paused[last] = part
+            kept = self._paused.pop(index, None)
+            self._current = index, self._open_part(self.names[index]) if kept is None else kept
         return self._current[1]
 
     def chunk_starts(self) -> np.ndarray | None:
@@ -79,7 +86,7 @@ def _check_alike(first_name: Any, first: Source, name: Any, part: Source) -> Non
     if part.sample_shape != first.sample_shape:
         raise ShapesDiffer(
             f"The samples of {name} have shape {part.sample_shape}, but those of {first_name} have "
-            f"{first.sample_shape}. Leave one out, or learn from patches."
+            f"{first.sample_shape}. Leave one out, or learn from patches with --patch."
         )
     for ours, theirs in zip(first.axes[1:], part.axes[1:], strict=True):
         if ours.labels is not None and theirs.labels is not None and not _same(ours.labels, theirs.labels):

@@ -76,7 +76,7 @@ class Patches(Source):
         random_state: Any = None,
         within_samples: bool = False,
     ) -> None:
-        self.whole = whole = _whole(array)
+        self.whole = whole = as_source(array)
         skipped = int(within_samples)
         sizes, strides = positive_sizes(shape, "The patch shape"), positive_sizes(stride, "The stride")
         room = whole.shape[skipped:]
@@ -202,10 +202,6 @@ class Patches(Source):
             raise ValueError(f"Expected {len(self)} patches; got {done}.")
         mean, count = extended(len(self.whole))
         yield np.where(count, mean, np.nan).astype(dtype)
-
-
-def _whole(array: Any) -> Source:
-    return array if isinstance(array, Source) else as_source(array)
 
 
 def _walk(grid_shape: tuple[int, ...], count: int, generator: np.random.Generator) -> np.ndarray:
