@@ -36,7 +36,8 @@ def _leave_one_out(shape: tuple[int, ...], ranks: tuple[int, ...], project: bool
             source = planner.add(source, set(order[:index]), [mode])
     offsets = np.cumsum([0, *((size + rank) * rank for size, rank in zip(shape, ranks, strict=True))])
     modes = [
-        (places[n], prod(ranks[:n]), shape[n], ranks[n], prod(ranks[n + 1 :]), offsets[n]) for n in sorted(order)
+        (places[n], prod(ranks[:n]), shape[n], ranks[n], prod(ranks[n + 1 :]), offsets[n])
+        for n in sorted(order)
     ]
     return planner.plan(), np.array(modes, np.intp), source
 
@@ -67,10 +68,14 @@ def contract(
         return sums
 
     work_each = plan_work(plan) + 4 * widest * sum(ranks)
-    sums, *others = parallel_map(add_up, spans(len(rows), work_each, group, most=max(2, min(8, 2**21 // length))))
+    sums, *others = parallel_map(
+        add_up, spans(len(rows), work_each, group, most=max(2, min(8, 2**21 // length)))
+    )
     for other in others:
         sums += other
-    both = [sums[at : at + (size + rank) * rank].reshape(-1, rank) for *_, size, rank, _, at in modes.tolist()]
+    both = [
+        sums[at : at + (size + rank) * rank].reshape(-1, rank) for *_, size, rank, _, at in modes.tolist()
+    ]
     crosses = [matrix[:size] for matrix, size in zip(both, shape, strict=True)]
     grams = [matrix[size:] for matrix, size in zip(both, shape, strict=True)]
     return Contraction(crosses, grams, sums[length:-1], float(sums[-1]))
@@ -103,15 +108,26 @@ def _contract(
 ) -> None:
     plan_size, core_place, group = layout
     entries, atoms, project = data.shape[1], cores.shape[1], len(cores) == 0
-    usage, codes, partial = pointer(sums, len(sums) - 1 - atoms), pointer(wide, 0), pointer(wide, group * atoms)
+    usage, codes, partial = (
+        pointer(sums, len(sums) - 1 - atoms),
+        pointer(wide, 0),
+        pointer(wide, group * atoms),
+    )
     for start in range(0, len(rows), group):
         count = group if start + group <= len(rows) else len(rows) - start
-        samples = gather(pointer(data, 0), entries, pointer(rows, start), count, pointer(work, group * plan_size))
+        samples = gather(
+            pointer(data, 0), entries, pointer(rows, start), count, pointer(work, group * plan_size)
+        )
         usage[atoms] += sum_of_squares(samples, count * entries)
         run_plan(steps, pointer(matrices, 0), count, samples, samples, pointer(work, 0))
         core = pointer(work, core_place * count) if project else pointer(cores, start * atoms)
         for mode in range(len(modes)):
-            leading, size, rank, trailing = modes[mode, 1] * count, modes[mode, 2], modes[mode, 3], modes[mode, 4]
+            leading, size, rank, trailing = (
+                modes[mode, 1] * count,
+                modes[mode, 2],
+                modes[mode, 3],
+                modes[mode, 4],
+            )
             product = samples if modes[mode, 0] == OUTSIDE else pointer(work, modes[mode, 0] * count)
             cross, depth = pointer(sums, modes[mode, 5]), leading * trailing
             _mode_last(core, codes, leading, rank, trailing)

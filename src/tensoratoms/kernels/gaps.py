@@ -1,4 +1,4 @@
-"""Normal equations of least-squares problems that each miss other entries."""
+"""Least squares on samples with gaps: normal equations and residuals that skip NaN."""
 
 import numpy as np
 
@@ -22,6 +22,27 @@ def normal_equations(values: np.ndarray, design: np.ndarray) -> tuple[np.ndarray
     work = aligned_zeros(_DEPTH * (pairs + rank + 2 * _ROWS), np.float64)
     _normal_equations(frozen(values), design, packed, grams, linear, np.empty(_DEPTH, np.intp), work)
     return grams, linear
+
+
+def compare_rows(data: np.ndarray, rows: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """Three rows, over the known entries of each of `data[rows]`: sum of squares, residual, their number."""
+    result = np.empty((3, len(rows)))
+    _compare_rows(frozen(data), rows, fitted, result)
+    return result
+
+
+@kernel
+def _compare_rows(data: np.ndarray, rows: np.ndarray, fitted: np.ndarray, result: np.ndarray) -> None:
+    for index in range(len(rows)):
+        sample, model = pointer(data, rows[index] * data.shape[1]), pointer(fitted, index * data.shape[1])
+        energy = residual = count = 0.0
+        for entry in range(data.shape[1]):
+            value = np.float64(sample[entry])
+            known, error = value == value, value - model[entry]
+            energy += value * value if known else 0.0
+            residual += error * error if known else 0.0
+            count += 1.0 if known else 0.0
+        result[0, index], result[1, index], result[2, index] = energy, residual, count
 
 
 @kernel

@@ -22,7 +22,9 @@ def project_rows(data: np.ndarray, rows: np.ndarray, atoms: np.ndarray) -> tuple
         work = aligned_zeros(min(_ROWS, len(rows)) * (_STRIDE + atoms.shape[1]), data.dtype)
         _project(frozen(data), rows[span], atoms, result[span], energy[span], work)
 
-    parallel_map(project, spans(len(rows), len(atoms) * max(16, atoms.shape[1]), 6, max(2, len(rows) // _ROWS)))
+    parallel_map(
+        project, spans(len(rows), len(atoms) * max(16, atoms.shape[1]), 6, max(2, len(rows) // _ROWS))
+    )
     return result, energy
 
 
@@ -35,12 +37,19 @@ def add_weighted_rows(sums: np.ndarray, weights: np.ndarray, data: np.ndarray, r
         _add_weighted(sums, weights, frozen(data), rows, span.start, span.stop, work)
 
     columns = data.shape[1]
-    parallel_map(add, spans(columns, len(rows) * max(16, len(sums)), 64, min(16, max(2, columns // _COLUMNS))))
+    parallel_map(
+        add, spans(columns, len(rows) * max(16, len(sums)), 64, min(16, max(2, columns // _COLUMNS)))
+    )
 
 
 @kernel
 def _project(
-    data: np.ndarray, rows: np.ndarray, atoms: np.ndarray, result: np.ndarray, energy: np.ndarray, work: np.ndarray
+    data: np.ndarray,
+    rows: np.ndarray,
+    atoms: np.ndarray,
+    result: np.ndarray,
+    energy: np.ndarray,
+    work: np.ndarray,
 ) -> None:
     size, rank = atoms.shape
     panel, partial = pointer(work, 0), pointer(work, (_ROWS if len(rows) > _ROWS else len(rows)) * _STRIDE)
@@ -61,7 +70,13 @@ def _project(
 
 @kernel
 def _add_weighted(
-    sums: np.ndarray, weights: np.ndarray, data: np.ndarray, rows: np.ndarray, first: int, last: int, work: np.ndarray
+    sums: np.ndarray,
+    weights: np.ndarray,
+    data: np.ndarray,
+    rows: np.ndarray,
+    first: int,
+    last: int,
+    work: np.ndarray,
 ) -> None:
     rank, size = sums.shape
     partial, panel = pointer(work, 0), pointer(work, rank * _STRIDE)
@@ -70,7 +85,9 @@ def _add_weighted(
         for start in range(0, len(rows), _ROWS):
             count = _ROWS if start + _ROWS <= len(rows) else len(rows) - start
             for index in range(count):
-                copy_run(pointer(data, rows[start + index] * size + column), pointer(panel, index * _STRIDE), width)
+                copy_run(
+                    pointer(data, rows[start + index] * size + column), pointer(panel, index * _STRIDE), width
+                )
             # Narrow sums move to float64 after every eight panels.
             turn = start // _ROWS % 8
             left = (pointer(weights, start * rank), 1, rank)

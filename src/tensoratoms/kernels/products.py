@@ -52,7 +52,9 @@ def multiply_rows(
 
     def multiply(span: slice) -> None:
         work = aligned_zeros(group * (plan.work + (data.shape[1] if group > 1 else 0)), data.dtype)
-        _multiply(frozen(data), rows[span], plan.steps, plan.work, packed, group, flat[span], energy[span], work)
+        _multiply(
+            frozen(data), rows[span], plan.steps, plan.work, packed, group, flat[span], energy[span], work
+        )
 
     parallel_map(multiply, spans(len(rows), plan_work(plan)))
     return result, energy
@@ -73,7 +75,9 @@ def _multiply(
     size = data.shape[1]
     for start in range(0, len(rows), group):
         count = group if start + group <= len(rows) else len(rows) - start
-        samples = gather(pointer(data, 0), size, pointer(rows, start), count, pointer(work, group * plan_size))
+        samples = gather(
+            pointer(data, 0), size, pointer(rows, start), count, pointer(work, group * plan_size)
+        )
         for index in range(count if len(energy) else 0):
             energy[start + index] = sum_of_squares(pointer(samples, index * size), size)
         target = pointer(result, start * result.shape[1])

@@ -21,7 +21,9 @@ def khatri_rao(factors: Sequence[np.ndarray], dtype: Any = np.float64) -> np.nda
 def contract_atoms(sums: np.ndarray, factors: Sequence[np.ndarray], mode: int) -> np.ndarray:
     """Contract row `r` of `sums`, a flat sample, with column `r` of every factor but that of `mode`."""
     rank = len(sums)
-    left, right = (khatri_rao(side) if side else np.ones((1, rank)) for side in (factors[:mode], factors[mode + 1 :]))
+    left, right = (
+        khatri_rao(side) if side else np.ones((1, rank)) for side in (factors[:mode], factors[mode + 1 :])
+    )
     result = np.empty((len(factors[mode]), rank))
     _contract_atoms(sums, left, right, result, np.empty((len(result) + 1) * len(right)))
     return result

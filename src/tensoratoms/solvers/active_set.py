@@ -114,7 +114,11 @@ def solve_by_active_set(
                 _drop(factor, atoms, size, blocking)
                 size -= 1
                 for slot in range(blocking, size):
-                    active[slot], signs[slot], values[slot] = active[slot + 1], signs[slot + 1], values[slot + 1]
+                    active[slot], signs[slot], values[slot] = (
+                        active[slot + 1],
+                        signs[slot + 1],
+                        values[slot + 1],
+                    )
                 solved = blocking
                 if step == 0 and blocking == size:
                     threshold = excess  # Only rounding asked for this atom.

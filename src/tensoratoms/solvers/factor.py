@@ -62,7 +62,9 @@ def update_factor(
     if radius < np.inf and _distance(result, factor) > radius:
         identity = np.eye(factor.shape[1])
         scale = float(np.abs(gram).max())
-        return _within(lambda pull: solve(cross + pull * factor, gram + pull * identity), factor, radius, scale)
+        return _within(
+            lambda pull: solve(cross + pull * factor, gram + pull * identity), factor, radius, scale
+        )
     return result
 
 
@@ -84,7 +86,9 @@ def _is_well_conditioned(gram: np.ndarray) -> bool:
     return bool(np.linalg.eigvalsh(gram * scale * scale[:, None] + np.diag(scale > 1e140))[0] > 1e-3)
 
 
-def _within(solve: Callable[[float], np.ndarray], center: np.ndarray, radius: float, pull: float) -> np.ndarray:
+def _within(
+    solve: Callable[[float], np.ndarray], center: np.ndarray, radius: float, pull: float
+) -> np.ndarray:
     """Find the multiplier of the trust region. One over the distance is nearly linear in it."""
     low, high = (0.0, 1 / max(_distance(solve(0.0), center), 1e-300)), None
     for _ in range(30):

@@ -147,7 +147,9 @@ def solve_by_pivoting(
                     old = load(signs, atom * width)
                     wanted = where_greater(lowest - slack, pull, zero - one, zero)
                     wanted = where_greater(pull, weight + slack, one, wanted)
-                    sign = where_greater(absolute(old), zero, where_greater(zero, old * sign, zero, old), wanted)
+                    sign = where_greater(
+                        absolute(old), zero, where_greater(zero, old * sign, zero, old), wanted
+                    )
                     changes += absolute(sign - old)
                 store(signs, atom * width, one if free else sign)
             if round_ and total(changes) == 0:

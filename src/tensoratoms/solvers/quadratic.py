@@ -14,7 +14,9 @@ _ROUNDS = 8
 
 
 @kernel
-def _damp(grams: np.ndarray, linear: np.ndarray, start: np.ndarray, damping: float, extra: np.ndarray) -> None:
+def _damp(
+    grams: np.ndarray, linear: np.ndarray, start: np.ndarray, damping: float, extra: np.ndarray
+) -> None:
     """Add a proximal term, so that what the data leaves undetermined stays at `start`."""
     count, atoms = linear.shape
     for row in range(count):

@@ -23,6 +23,11 @@ class Axis:
     labels: np.ndarray | None = None
 
 
+def float_type(dtype: Any) -> np.dtype:
+    """float32 for the types that it holds exactly, float64 for the others."""
+    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+
+
 def default_axes(order: int) -> tuple[Axis, ...]:
     """Names for unlabelled data: the sample axis, then `order` axes."""
     return (Axis("sample"), *(Axis(f"axis {index}") for index in range(order)))

@@ -1,0 +1,150 @@
+"""The online loop: over a source that can be reread, or over batches that come once."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+
+from tensoratoms.learning.moments import add_to_mean, add_to_scale, needs_scale
+from tensoratoms.learning.schedule import Harmonic
+from tensoratoms.learning.start import pilot_length, start, sweep_tolerance
+from tensoratoms.learning.state import SCALE_SAMPLES, Settings, State
+from tensoratoms.learning.step import measure, step
+from tensoratoms.learning.sweeps import TUNE, objective, sweep, trial_factors
+from tensoratoms.sources.base import Source
+from tensoratoms.sources.feed import Feed, kept_if_small, mixes_well
+from tensoratoms.sources.gate import Window
+
+MOST_EPOCHS = 1000
+_ONLINE_TOLERANCE = 5e-3
+_SMALLEST_BATCH = 64
+
+
+def learn_once(settings: Settings, state: State, source: Source, first: int = 0) -> Iterator[State]:
+    """Yield the state after each step on one batch of a stream. `first` numbers its first sample."""
+    if not state.factors:
+        rows = np.random.default_rng(state.seed).permutation(len(source))[: pilot_length(settings)]
+        state = start(
+            settings, state, Window(source.take(rows), np.arange(len(rows)), rows + first), None, True
+        )
+    size = settings.batch_size if isinstance(settings.batch_size, int) else len(source)
+    for begin in range(0, len(source), size):
+        windows = _windows(source, begin, min(begin + size, len(source)), settings.piece_length, first)
+        state = state.copy()
+        state.search = state.halfway = None
+        step(settings, state, measure(settings, state, windows, fresh=True), ordered=True)
+        yield state
+
+
+def _windows(source: Source, begin: int, end: int, length: int, first: int) -> Iterator[Window]:
+    for low in range(begin, end, length):
+        rows = np.arange(min(length, end - low))
+        yield Window(source.read(low, low + len(rows)), rows, rows + (first + low))
+
+
+def learn(settings: Settings, state: State, source: Source) -> Iterator[State]:
+    """Yield the state after each step of a fit. A state that was saved on the way goes on from there."""
+    source = kept_if_small(source)
+    if not state.factors:
+        state = _begin(settings, state, source)
+    while not state.converged and state.epoch < (settings.max_epochs or MOST_EPOCHS):
+        if _sweeps(settings, state, len(source)):
+            with closing(Feed(source, settings.piece_length)) as feed:
+                batch = measure(settings, state, feed.take(len(source)), trial_factors(state))
+            state = replace(state, seen=state.seen + len(source), epoch=state.epoch + 1)
+            sweep(settings, state, batch, sweep_tolerance(settings, len(source)))
+            yield state
+        else:
+            for state in _online_pass(settings, state, source):  # noqa: B020
+                yield state
+
+
+def _sweeps(settings: Settings, state: State, length: int) -> bool:
+    """Whether the next pass is one step. It is, once the statistics would rest on much of the data anyway."""
+    if settings.batch_size != "auto" or not isinstance(settings.schedule, Harmonic):
+        return settings.batch_size == "full"
+    if state.position or settings.max_epochs == 1:
+        return False
+    memory = settings.schedule.memory(state.clock(settings))
+    small = length <= pilot_length(settings) or length <= 2 * state.head
+    return small or (state.epoch > 0 and (length <= 4 * memory or not settings.shuffle))
+
+
+def _measures_first(settings: Settings) -> bool:
+    """Whether the mean and scale are read beforehand. In file order they run along, as in a stream."""
+    automatic = settings.batch_size == "auto" and settings.max_epochs != 1
+    return settings.shuffle or settings.batch_size == "full" or automatic
+
+
+def _begin(settings: Settings, state: State, source: Source) -> State:
+    state, length = state.copy(), settings.piece_length
+    if _measures_first(settings):
+        if settings.center:
+            with closing(Feed(source, length)) as feed:
+                for window in feed.take(len(source)):
+                    add_to_mean(settings, state, window)
+        feed = Feed(source, min(length, SCALE_SAMPLES), ahead=False)
+        while needs_scale(settings, state) and feed.position < len(source):
+            add_to_scale(settings, state, next(feed.take(SCALE_SAMPLES)))
+    count = pilot_length(settings)
+    feed = Feed(source, min(length, count), (state.seed, 0), ahead=False)
+    return start(settings, state, joined(feed.take(count)), feed.take, not _measures_first(settings))
+
+
+def joined(windows: Iterable[Window]) -> Window:
+    first, *others = windows
+    if not others:
+        return first
+    raw = np.concatenate([window.raw[window.rows] for window in (first, *others)])
+    return Window(raw, np.arange(len(raw)), np.concatenate([window.numbers for window in (first, *others)]))
+
+
+def _online_pass(settings: Settings, state: State, source: Source) -> Iterator[State]:
+    length, ordered = len(source), not (settings.shuffle and mixes_well(source))
+    seed = (state.seed, state.epoch + 1) if settings.shuffle else None
+    fresh = state.epoch == 0 and not _measures_first(settings)
+    with closing(Feed(source, settings.piece_length, seed, state.position)) as feed:
+        while feed.position < length:
+            state = replace(state, search=None)
+            windows = feed.take(_batch_size(settings, state, length))
+            before = state.factors
+            step(settings, state, measure(settings, state, windows, fresh=fresh), ordered)
+            state.position = feed.position
+            if state.halfway is None and 2 * state.position > length:
+                state.halfway = before
+            if state.position < length:
+                yield state
+    state.epoch, state.position = state.epoch + 1, 0
+    state.converged, state.halfway = _has_settled(settings, state, source), None
+    yield state
+
+
+def _batch_size(settings: Settings, state: State, length: int) -> int:
+    """Automatic batches grow with the schedule's memory, so that each moves the statistics by as much."""
+    if isinstance(settings.batch_size, int):
+        return settings.batch_size
+    least = min(TUNE.get("least", _SMALLEST_BATCH), max(1, length // 8))
+    size = max(least, int(settings.schedule.memory(state.clock(settings)) * TUNE.get("share", 0.25)))
+    if state.head:  # After a converged start the factors hardly move, and short steps would only cost time.
+        size = max(size, min(state.head * 4, length // 4))
+    size, left = min(size, 16 * settings.piece_length), length - state.position
+    return left if left < 1.5 * size else size
+
+
+def _has_settled(settings: Settings, state: State, source: Source) -> bool:
+    """Compare the factors with those of half a pass ago on the same samples, which cancels their noise."""
+    if not settings.form.learned or state.stats.totals.energy == 0:
+        return True
+    if state.epoch == settings.max_epochs:
+        return False
+    count = pilot_length(settings)
+    feed = Feed(source, min(count, settings.piece_length), (state.seed, state.epoch + 1), ahead=False)
+    windows = list(feed.take(count))
+    before, now = (
+        objective(settings, state, measure(settings, state, windows, factors))
+        for factors in (state.halfway, None)
+    )
+    tol = _ONLINE_TOLERANCE if settings.tol is None else settings.tol
+    # With each pass, half a pass is a smaller share of all that was seen.
+    return abs(before - now) * state.epoch**0.5 < tol * now or now < 1e-13 * state.stats.totals.energy

@@ -1,0 +1,42 @@
+"""What is measured on the samples themselves: each entry's mean, and the scale of the penalty."""
+
+from statistics import median
+
+import numpy as np
+
+from tensoratoms.learning.schedule import HalfLife
+from tensoratoms.learning.state import SCALE_SAMPLES, Settings, State
+from tensoratoms.sources.base import float_type
+from tensoratoms.sources.gate import Window, admit
+
+
+def add_to_mean(settings: Settings, state: State, window: Window) -> None:
+    piece = admit(window, settings.layout, float_type(window.raw.dtype))
+    values = piece.data if np.array_equal(piece.rows, np.arange(len(piece.data))) else piece.data[piece.rows]
+    with np.errstate(invalid="ignore"):
+        sums, weight = values.sum(axis=0, dtype=np.float64), np.full(values.shape[1], float(len(values)))
+    if not np.isfinite(sums).all():
+        known = ~np.isnan(piece.checked())
+        sums, weight = values.sum(axis=0, dtype=np.float64, where=known), known.sum(axis=0, dtype=np.float64)
+    if state.mean is not None and state.mean_weight is not None:
+        kept = state.mean_weight
+        if isinstance(settings.schedule, HalfLife):
+            kept = np.where(weight > 0, kept * 0.5 ** (len(values) / settings.schedule.samples), kept)
+        sums, weight = sums + np.where(kept > 0, state.mean, 0) * kept, weight + kept
+    state.mean, state.mean_weight = sums / np.where(weight > 0, weight, np.nan), weight
+
+
+def needs_scale(settings: Settings, state: State) -> bool:
+    return settings.form.penalized and settings.scale is None and len(state.sizes) < SCALE_SAMPLES
+
+
+def add_to_scale(settings: Settings, state: State, window: Window) -> None:
+    for start in range(0, len(window.rows), SCALE_SAMPLES):
+        if not needs_scale(settings, state):
+            return
+        values = state.admit(settings, window.part(slice(start, start + SCALE_SAMPLES))).checked()
+        count = (values == values).sum(axis=1)
+        values = np.nan_to_num(values, copy=False)
+        sizes = np.sqrt(np.einsum("ij,ij->i", values, values, dtype=np.float64) / np.maximum(count, 1))
+        state.sizes = (*state.sizes, *sizes[sizes > 0].tolist())[:SCALE_SAMPLES]
+        state.scale = median(state.sizes) if state.sizes else 0.0

@@ -1,0 +1,79 @@
+"""Full-batch steps, sped up by extrapolating the factors. A step that raises the objective is undone."""
+
+from typing import Any
+
+import numpy as np
+
+from tensoratoms.learning.state import Settings, State
+from tensoratoms.learning.step import Batch, needs_precision, restart_spare
+from tensoratoms.models.statistics import blended
+
+TUNE: dict[str, Any] = {}
+
+
+def objective(settings: Settings, state: State, batch: Batch) -> float:
+    """Twice the objective per sample."""
+    totals, factors = batch.stats.totals, batch.dictionary.factors
+    ridge = (
+        state.ridge(settings) * sum(np.vdot(factors[mode], factors[mode]) for mode in settings.form.learned)
+        if settings.form.ridge
+        else 0
+    )
+    return float((totals.residual + 2 * totals.penalty) / totals.samples + ridge)
+
+
+def trial_factors(state: State) -> list[np.ndarray]:
+    """The factors with which the next sweep is to be measured."""
+    return state.search["trial"] if state.search else state.factors
+
+
+def sweep(settings: Settings, state: State, batch: Batch, tol: float) -> None:
+    """Learn from all samples, measured at `trial_factors`. `state` is a copy, and may come out converged."""
+    stats, dictionary, search = batch.stats, batch.dictionary, state.search
+    count, loss = int(stats.totals.samples), objective(settings, state, batch)
+    # Thinning the factors raises the error by design.
+    monotone = not any(settings.form.sparsity)
+    if search and monotone and loss > search["losses"][-1] * (1 + 1e-6) and search["length"] > 0.3:
+        state.work += count
+        search = state.search = {**search, "losses": (*search["losses"], search["losses"][-1])}
+        if search["momentum"]:
+            search.update(trial=state.factors, momentum=0.0, run=search["run"] // TUNE.get("cut", 2))
+        else:  # Modes that are updated side by side can overshoot together.
+            trial = [(new + old) / 2 for new, old in zip(search["trial"], search["base"], strict=True)]
+            search.update(trial=dictionary.feasible(trial), length=search["length"] / 2)
+            state.factors = search["trial"]
+        state.converged = search["length"] < 1 and loss < search["losses"][-1] * (1 + tol / 4)
+        return
+
+    for name, value in stats.items():
+        stats[name] = blended(None, value, 0.0, 1 / count)
+    previous, state.stats, state.head = state.factors, stats, count
+    state.factors = dictionary.updated(stats, np.inf, state.ridge(settings), TUNE.get("sweeps", 2))
+    state.record(count, stats.totals)
+    losses, run = (*(search["losses"] if search else ()), loss), search["run"] + 1 if search else 0
+    momentum = run / (run + TUNE.get("k", 3)) if monotone else 0.0
+    trial = state.factors
+    if momentum:
+        ahead = [new + momentum * (new - old) for new, old in zip(state.factors, previous, strict=True)]
+        trial = dictionary.feasible(ahead)
+    state.search = {
+        "trial": trial,
+        "base": dictionary.factors,
+        "losses": losses,
+        "run": run,
+        "momentum": momentum,
+        "length": 1.0,
+    }
+    exact = loss <= 1e-13 * stats.totals.energy
+    state.converged = exact or not settings.form.learned or _has_settled(losses, tol)
+    if not state.precise and needs_precision(stats) and dictionary.dtype == np.float32:
+        state.precise, state.search, state.converged = True, None, False
+    elif len(losses) in (1, 4, 16) and not exact and restart_spare(settings, state, batch.piece):
+        state.search.update(trial=state.factors, momentum=0.0, run=0, length=0.0)
+        state.converged = False
+
+
+def _has_settled(losses: tuple[float, ...], tol: float) -> bool:
+    """Whether the last third of the sweeps gained less than `tol`. A single sweep can gain little by chance."""
+    recent = losses[-2 - len(losses) // 3 :]
+    return len(losses) > 1 and max(recent) - min(recent) < tol * losses[-1]

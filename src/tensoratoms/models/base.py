@@ -1,0 +1,294 @@
+"""What the Tucker and CP dictionaries share: coding pieces with or without gaps, and the factor update."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from tensoratoms.kernels.gaps import compare_rows, normal_equations
+from tensoratoms.kernels.threads import parallel_map, spans
+from tensoratoms.models.statistics import Statistics, Totals
+from tensoratoms.solvers.admm import TOLERANCE
+from tensoratoms.solvers.factor import polar, update_factor
+from tensoratoms.sources.gate import NotFiniteError, Piece, require_finite
+
+# A Gram matrix for each row of a factor is kept up to this many numbers; past it, gaps are filled in.
+_MOST_ROW_STATISTICS = 1 << 22
+
+
+@dataclass(frozen=True)
+class Form:
+    """The definition of a model, apart from its penalty. Each tuple has one entry per mode."""
+
+    ranks: tuple[int, ...]
+    constraints: tuple[str | None, ...]
+    sparsity: tuple[float, ...]
+    positive: bool
+    penalized: bool = False
+    ridge: float = 0.0
+    tol: float = TOLERANCE
+
+    @cached_property
+    def learned(self) -> list[int]:
+        return [mode for mode, constraint in enumerate(self.constraints) if constraint != "fixed"]
+
+
+class Dictionary(ABC):
+    """Factors, and what it takes to code samples of type `dtype` with them. It never changes.
+
+    `prior` is each code's precision, for samples with gaps.
+    """
+
+    # The c of the default weight c / (t + c - 1).
+    forgetting: ClassVar[int]
+
+    def __init__(
+        self,
+        form: Form,
+        factors: Sequence[np.ndarray],
+        dtype: Any,
+        penalty: float = 0.0,
+        prior: np.ndarray | None = None,
+    ) -> None:
+        self.form, self.factors, self.dtype = form, list(factors), np.dtype(dtype)
+        self.penalty, self.prior = penalty, prior
+        self.shape = tuple(map(len, factors))
+        self.grams = [factor.T @ factor for factor in factors]
+
+    @staticmethod
+    @abstractmethod
+    def code_shape(ranks: tuple[int, ...]) -> tuple[int, ...]: ...
+
+    @property
+    @abstractmethod
+    def coder(self) -> Any:
+        """A coder from `solvers`, with `project`, `solve` and `solve_gappy`."""
+
+    @abstractmethod
+    def reconstruct(self, codes: np.ndarray) -> np.ndarray:
+        """Flat samples from flat codes."""
+
+    @abstractmethod
+    def columns(self, atoms: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For each mode, the column of its factor that each of these atoms uses."""
+
+    @abstractmethod
+    def design(self, codes: np.ndarray, mode: int) -> np.ndarray:
+        """The reconstruction with `mode` left unmultiplied, as `(leading, rank, trailing)`."""
+
+    @abstractmethod
+    def add_coded(self, stats: Statistics, piece: Piece, codes: np.ndarray) -> Any:
+        """Add the factors' statistics of complete samples whose codes are known."""
+
+    @abstractmethod
+    def add_complete(self, stats: Statistics, piece: Piece) -> None:
+        """Code samples and add all their statistics, or add none and raise `NotFiniteError`."""
+
+    @abstractmethod
+    def rescale(self, stats: Statistics, mode: int, scales: np.ndarray) -> None:
+        """Adjust the model's own statistics when the columns of one factor have been divided by `scales`."""
+
+    @abstractmethod
+    def balancing(self, norms: list[np.ndarray]) -> list[np.ndarray]:
+        """Column scales that leave every atom as it is, and minimise the ridge, from the columns' norms."""
+
+    def encode(self, piece: Piece) -> np.ndarray:
+        """Flat codes."""
+        try:
+            return self._encode_complete(piece)
+        except NotFiniteError:
+            gappy, values = piece.split_gaps()
+        codes = np.empty((len(gappy), prod(self.code_shape(self.form.ranks))), self.dtype)
+        codes[gappy] = self.coder.solve_gappy(values, self.prior)
+        if not gappy.all():
+            codes[~gappy] = self._encode_complete(piece.part(~gappy))
+        return codes
+
+    def _encode_complete(self, piece: Piece) -> np.ndarray:
+        projections, energy = self.coder.project(piece.data, piece.rows)
+        require_finite(energy.sum())
+        return self.coder.solve(projections, energy)
+
+    def errors(self, piece: Piece) -> np.ndarray:
+        """Three rows, over each sample's known entries: sum of squares, residual, and their number."""
+        codes, result = self.encode(piece), np.empty((3, len(piece.rows)))
+        step = max(1, 2**17 // piece.layout.size)
+
+        def compare(span: slice) -> None:
+            for start in range(span.start, span.stop, step):
+                part = slice(start, min(start + step, span.stop))
+                result[:, part] = compare_rows(piece.data, piece.rows[part], self.reconstruct(codes[part]))
+
+        parallel_map(compare, spans(len(codes), 32 * piece.layout.size))
+        return result
+
+    def accumulate(self, stats: Statistics, piece: Piece) -> None:
+        """Code a piece, and add its statistics."""
+        try:
+            self.add_complete(stats, piece)
+            return
+        except NotFiniteError:
+            gappy, values = piece.split_gaps()
+        if not gappy.all():
+            self.add_complete(stats, piece.part(~gappy))
+        self._add_gappy(stats, values, piece)
+
+    def add_totals(
+        self,
+        stats: Statistics,
+        codes: np.ndarray,
+        complete: int,
+        entries: int,
+        energy: float,
+        residual: float,
+    ) -> None:
+        penalty = self.penalty * float(np.abs(codes).sum(dtype=np.float64)) if self.penalty else 0.0
+        stats.add("usage", np.einsum("ij,ij->j", codes, codes, dtype=np.float64))
+        stats.add(
+            "totals", np.array(Totals(len(codes), complete, entries, energy, max(residual, 0), penalty))
+        )
+
+    def _add_gappy(self, stats: Statistics, values: np.ndarray, piece: Piece) -> None:
+        codes = self.coder.solve_gappy(values, self.prior).astype(self.dtype, copy=False)
+        known, fitted = values == values, self.reconstruct(codes)
+        count = known.sum(axis=0).reshape(self.shape)
+        for mode in range(len(self.shape)):
+            stats.add(
+                f"seen {mode}", np.moveaxis(count, mode, 0).reshape(self.shape[mode], -1).sum(1, np.float64)
+            )
+        rows = np.arange(len(values))
+        energy, residual, entries = compare_rows(values, rows, fitted).sum(axis=1)
+        self.add_totals(stats, codes, 0, entries, energy, residual)
+        if not self._keeps_row_statistics():
+            self.add_coded(stats, piece._replace(data=np.where(known, values, fitted), rows=rows), codes)
+            return
+        for mode in self.form.learned:
+            self._add_row_statistics(stats, values, codes, mode)
+
+    def _keeps_row_statistics(self) -> bool:
+        # With a Gram matrix for each row, the polar factor is no minimiser.
+        return all(
+            self.factors[mode].size * self.form.ranks[mode] <= _MOST_ROW_STATISTICS
+            and (self.form.constraints[mode] != "orthogonal" or self.spans_only(mode))
+            for mode in self.form.learned
+        )
+
+    def _add_row_statistics(
+        self, stats: Statistics, values: np.ndarray, codes: np.ndarray, mode: int
+    ) -> None:
+        (size, rank), trailing = self.factors[mode].shape, prod(self.shape[mode + 1 :])
+        step = max(1, 2**20 * size // (values.shape[1] * rank))
+
+        def add_up(span: slice) -> Statistics:
+            sums = Statistics()
+            for start in range(span.start, span.stop, step):
+                part = slice(start, min(start + step, span.stop))
+                samples = values[part].reshape(-1, size, trailing)
+                grams, cross = normal_equations(samples, self.design(codes[part], mode))
+                sums.add_all(Statistics({f"rows {mode}": grams, f"cross {mode}": cross}))
+            return sums
+
+        most = max(1, min(4, len(values) * values.shape[1] // (size * 64)))
+        for sums in parallel_map(add_up, spans(len(values), values.shape[1] * rank**2, most=most)):
+            stats.add_all(sums)
+
+    def visible(self, factor: np.ndarray, mode: int) -> np.ndarray:
+        """A factor in the coordinates of the samples."""
+        return factor
+
+    def whole(self, factor: np.ndarray, mode: int) -> np.ndarray:
+        """The way back from `visible`."""
+        return factor
+
+    def spans_only(self, mode: int) -> bool:
+        """Whether only the span of a factor matters, so that it is kept orthonormal at no loss."""
+        return False
+
+    def gram(self, stats: Statistics, factors: list[np.ndarray], mode: int) -> np.ndarray:
+        """`Q` of one mode: `(J, J)`, or `(I, J, J)` after samples with gaps."""
+        rank = self.form.ranks[mode]
+        gram = stats[f"gram {mode}"] if f"gram {mode}" in stats else np.zeros((rank, rank))
+        return gram + stats[f"rows {mode}"] if f"rows {mode}" in stats else gram
+
+    def cross(self, stats: Statistics, factors: list[np.ndarray], mode: int) -> np.ndarray:
+        """`P` of one mode."""
+        return stats[f"cross {mode}"] if f"cross {mode}" in stats else np.zeros(factors[mode].shape)
+
+    def updated(self, stats: Statistics, radius: float, ridge: float, sweeps: int = 1) -> list[np.ndarray]:
+        """Factors that lower the surrogate. `stats`, per sample, is changed to match their new scales."""
+        form, factors = self.form, list(self.factors)
+        sweeps = sweeps if "atoms" in stats and len(form.learned) > 1 else 1
+        rules: dict[str, Any] = {
+            "unit": form.penalized and not ridge,
+            "radius": radius / sweeps,
+            "damping": 1e-7 if self.dtype == np.float32 else 1e-13,
+        }
+        for mode in form.learned * sweeps:
+            cross, gram = self.cross(stats, factors, mode), self.gram(stats, factors, mode)
+            constraint = None if gram.ndim == 3 and self.spans_only(mode) else form.constraints[mode]
+            gram = gram + ridge * np.eye(form.ranks[mode]) if ridge else gram
+            factors[mode] = update_factor(
+                factors[mode], cross, gram, constraint, sparsity=form.sparsity[mode], **rules
+            )
+        self._fix_scales(stats, factors)
+        return factors
+
+    def _fix_scales(self, stats: Statistics, factors: list[np.ndarray]) -> None:
+        """Make atoms unit-norm, or balance the factors under a ridge, without changing the surrogate."""
+        modes = [mode for mode in self.form.learned if self.form.constraints[mode] != "orthogonal"]
+        if not self.form.penalized:
+            for mode in self.form.learned:
+                if self.spans_only(mode):
+                    if mode in modes or f"rows {mode}" in stats:
+                        old, factors[mode] = factors[mode], polar(factors[mode])
+                        change_basis(stats, mode, factors[mode].T @ old)
+                elif mode in modes:
+                    self._divide(stats, factors, mode, column_norms(factors[mode]))
+        elif self.form.ridge and len(modes) > 1:
+            norms = [column_norms(factors[mode]) for mode in modes]
+            for mode, scales in zip(modes, self.balancing(norms), strict=True):
+                self._divide(stats, factors, mode, scales)
+
+    def _divide(self, stats: Statistics, factors: list[np.ndarray], mode: int, scales: np.ndarray) -> None:
+        if scales.all():
+            factors[mode] = factors[mode] / scales
+        else:  # A column that vanished keeps its direction, and loses its statistics.
+            factors[mode] = np.where(scales > 0, factors[mode] / (scales + (scales == 0)), self.factors[mode])
+        change_basis(stats, mode, scales)
+        self.rescale(stats, mode, scales)
+
+    def feasible(self, factors: list[np.ndarray]) -> list[np.ndarray]:
+        """The nearest factors that keep the constraints. A column that vanishes is taken from ours."""
+        result = list(factors)
+        for mode in self.form.learned:
+            factor, constraint = factors[mode], self.form.constraints[mode]
+            if constraint == "orthogonal" or self.spans_only(mode):
+                result[mode] = polar(factor)
+                continue
+            factor = np.maximum(factor, 0) if constraint == "nonnegative" else factor
+            norms = column_norms(factor)
+            if not norms.all():
+                factor = np.where(norms > 0, factor, self.factors[mode])
+                norms = column_norms(factor)
+            result[mode] = factor if self.form.ridge else factor / norms
+        return result
+
+
+def column_norms(factor: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->j", factor, factor))
+
+
+def change_basis(stats: Statistics, mode: int, change: np.ndarray) -> None:
+    """Follow codes that are multiplied along `mode` by a matrix, or by a diagonal given as a vector."""
+    diagonal = change.ndim == 1
+    if (name := f"cross {mode}") in stats:
+        stats[name] = stats[name] * change if diagonal else stats[name] @ change.T
+    for name in (f"gram {mode}", f"rows {mode}", f"anchor {mode}"):
+        if name in stats:
+            stats[name] = (
+                stats[name] * (change * change[:, None]) if diagonal else change @ stats[name] @ change.T
+            )

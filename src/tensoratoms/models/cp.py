@@ -1,0 +1,90 @@
+"""The CP dictionary: atom `r` is the outer product of every factor's column `r` (Lyu et al.)."""
+
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from tensoratoms.kernels.panels import add_weighted_rows
+from tensoratoms.kernels.products import multi_mode_dot
+from tensoratoms.kernels.rank_one import contract_atoms, khatri_rao
+from tensoratoms.models.base import Dictionary
+from tensoratoms.models.statistics import Statistics
+from tensoratoms.solvers.flat import FlatCoder
+from tensoratoms.sources.gate import Piece, require_finite
+
+
+class CPDictionary(Dictionary):
+    forgetting = 30
+
+    @staticmethod
+    def code_shape(ranks: tuple[int, ...]) -> tuple[int, ...]:
+        return ranks[:1]
+
+    @cached_property
+    def coder(self) -> FlatCoder:
+        atoms = khatri_rao(
+            [self.visible(factor, mode) for mode, factor in enumerate(self.factors)], self.dtype
+        )
+        return FlatCoder(atoms, prod(self.grams[1:], start=self.grams[0]), self.penalty, self.form.positive)
+
+    def reconstruct(self, codes: np.ndarray) -> np.ndarray:
+        return multi_mode_dot(codes.astype(self.dtype, copy=False), [self.coder.atoms])
+
+    def columns(self, atoms: np.ndarray) -> tuple[np.ndarray, ...]:
+        return (atoms,) * len(self.factors)
+
+    def design(self, codes: np.ndarray, mode: int) -> np.ndarray:
+        leading = khatri_rao([codes, *self.factors[:mode]], self.dtype)[:, :, None]
+        if mode + 1 == len(self.factors):
+            return leading
+        return np.multiply(leading, khatri_rao(self.factors[mode + 1 :], self.dtype).T, order="C")
+
+    def add_complete(self, stats: Statistics, piece: Piece) -> None:
+        projections, energies = self.coder.project(piece.data, piece.rows)
+        energy = energies.sum()
+        require_finite(energy)
+        codes = self.coder.solve(projections, energies)
+        fitted = np.vdot(self._add_products(stats, piece, codes), self.coder.gram)
+        residual = energy - 2 * np.vdot(projections, codes) + fitted
+        self.add_totals(stats, codes, len(codes), len(codes) * prod(self.shape), energy, residual)
+
+    def add_coded(self, stats: Statistics, piece: Piece, codes: np.ndarray) -> None:
+        self._add_products(stats, piece, codes.astype(np.float64))
+
+    def _add_products(self, stats: Statistics, piece: Piece, codes: np.ndarray) -> np.ndarray:
+        products = codes.T @ codes
+        if self.form.learned:
+            if "atoms" not in stats:
+                stats["atoms"] = np.zeros((codes.shape[1], piece.data.shape[1]))
+            add_weighted_rows(stats["atoms"], codes, piece.data, piece.rows)
+            stats.add("codes", products)
+        return products
+
+    def gram(self, stats: Statistics, factors: list[np.ndarray], mode: int) -> np.ndarray:
+        if "codes" not in stats:
+            return super().gram(stats, factors, mode)
+        exact = stats["codes"]
+        for other, factor in enumerate(factors):
+            if other != mode:
+                exact = exact * (self.grams[other] if factor is self.factors[other] else factor.T @ factor)
+        return exact + super().gram(stats, factors, mode) if f"cross {mode}" in stats else exact
+
+    def cross(self, stats: Statistics, factors: list[np.ndarray], mode: int) -> np.ndarray:
+        if "atoms" not in stats:
+            return super().cross(stats, factors, mode)
+        exact = self._contracted(stats["atoms"], factors, mode)
+        return exact + stats[f"cross {mode}"] if f"cross {mode}" in stats else exact
+
+    def _contracted(self, sums: np.ndarray, factors: list[np.ndarray], mode: int) -> np.ndarray:
+        return contract_atoms(sums, factors, mode)
+
+    def rescale(self, stats: Statistics, mode: int, scales: np.ndarray) -> None:
+        stats["usage"] = stats["usage"] * scales**2
+        if "atoms" in stats:
+            stats["atoms"] *= scales[:, None]
+            stats["codes"] *= scales * scales[:, None]
+
+    def balancing(self, norms: list[np.ndarray]) -> list[np.ndarray]:
+        alive = np.where(np.all(norms, axis=0), norms, 1.0)
+        return list(alive / np.exp(np.log(alive).mean(axis=0)))

@@ -1,0 +1,173 @@
+"""One pass over a source, in order or shuffled, from any position, reading ahead of the computation."""
+
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
+from math import prod
+
+import numpy as np
+
+from tensoratoms.sources.arrays import ArraySource
+from tensoratoms.sources.base import Source
+from tensoratoms.sources.gate import Window
+
+# Chunks are mixed in a buffer of this size, and a source that is decoded is kept whole up to the second.
+_MIXING_BYTES = 32 << 20
+_KEPT_BYTES = 96 << 20
+_LONGEST_TABLE = 1 << 16
+
+
+def in_memory(source: Source) -> bool:
+    return isinstance(source, ArraySource) and source.in_memory
+
+
+def _sample_bytes(source: Source) -> int:
+    return prod(source.sample_shape) * source.dtype.itemsize
+
+
+def kept_if_small(source: Source) -> Source:
+    """Read a small source once, since small data gets many passes. Arrays stay where they are."""
+    mapped = isinstance(source, ArraySource) and isinstance(source.array, np.ndarray)
+    small = len(source) * _sample_bytes(source) <= (_KEPT_BYTES // 16 if mapped else _KEPT_BYTES)
+    if in_memory(source) or not small or (source.chunk_starts() is None and len(source) > _LONGEST_TABLE):
+        return source
+    array, start = np.empty(source.shape, source.dtype), 0
+    for batch in source.batches():
+        array[start : start + len(batch)], start = batch, start + len(batch)
+    return ArraySource(array, source.axes)
+
+
+def mixes_well(source: Source) -> bool:
+    """Whether shuffling brings together samples from several parts of the source."""
+    starts = source.chunk_starts()
+    return starts is None or len(source) * _sample_bytes(source) * 3 <= _MIXING_BYTES * max(3, len(starts))
+
+
+def permuted(positions: np.ndarray, length: int, keys: np.ndarray) -> np.ndarray:
+    """Entries of a random permutation of `range(length)` that is never stored: a Feistel cipher."""
+    bits = max(1, -(-(length - 1).bit_length() // 2))
+    mask, values = np.uint64((1 << bits) - 1), positions.astype(np.uint64)
+    pending = np.arange(len(values))
+    while len(pending):  # Values past the end are enciphered again until they fall inside.
+        left, right = values[pending] >> np.uint64(bits), values[pending] & mask
+        for key in keys:
+            mixed = (right + key) * np.uint64(0x9E3779B97F4A7C15)
+            mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+            left, right = right, left ^ ((mixed >> np.uint64(32)) & mask)
+        values[pending] = left << np.uint64(bits) | right
+        pending = pending[values[pending] >= length]
+    return values.astype(np.intp)
+
+
+class Feed:
+    """Hands out the samples of one pass. With a `seed`, their order is a shuffle that follows the chunks."""
+
+    def __init__(
+        self,
+        source: Source,
+        piece: int,
+        seed: tuple[int, ...] | None = None,
+        start: int = 0,
+        ahead: bool = True,
+    ) -> None:
+        self.source, self.piece, self.position = source, piece, start
+        plan = self._in_order() if seed is None else self._shuffled(seed)
+        reads = _from_position(plan, start)
+        self._windows = _read_ahead(reads) if ahead and not in_memory(source) else (read() for read in reads)
+        self._window: Window | None = None
+
+    def take(self, count: int) -> Iterator[Window]:
+        """The next `count` samples, or all that are left, at most `piece` at a time."""
+        end = min(self.position + count, len(self.source))
+        while self.position < end:
+            if self._window is None:
+                self._window = next(self._windows)
+            size = min(end - self.position, self.piece, len(self._window.rows))
+            part, rest = self._window.part(slice(size)), self._window.part(slice(size, None))
+            self._window, self.position = rest if len(rest.rows) else None, self.position + size
+            yield part
+
+    def close(self) -> None:
+        self._windows.close()
+
+    def _in_order(self) -> Iterator[tuple[int, Callable[[], Window]]]:
+        def read(start: int, stop: int) -> Window:
+            return Window(self.source.read(start, stop), np.arange(stop - start), np.arange(start, stop))
+
+        for start in range(0, len(self.source), self.piece):
+            stop = min(start + self.piece, len(self.source))
+            yield stop - start, partial(read, start, stop)
+
+    def _shuffled(self, seed: tuple[int, ...]) -> Iterator[tuple[int, Callable[[], Window]]]:
+        source, generator, length = self.source, np.random.default_rng(seed), len(self.source)
+        if (starts := source.chunk_starts()) is not None:
+            yield from self._mixed_chunks(starts, seed)
+            return
+        table = generator.permutation(length) if length <= _LONGEST_TABLE else None
+        keys = generator.integers(2**63, size=4, dtype=np.uint64)
+
+        def read(start: int, stop: int) -> Window:
+            numbers = permuted(np.arange(start, stop), length, keys) if table is None else table[start:stop]
+            if isinstance(source, ArraySource) and source.in_memory:
+                return Window(np.asarray(source.array), numbers, numbers)
+            return Window(source.take(numbers), np.arange(len(numbers)), numbers)
+
+        for start in range(0, length, self.piece):
+            stop = min(start + self.piece, length)
+            yield stop - start, partial(read, start, stop)
+
+    def _mixed_chunks(
+        self, starts: np.ndarray, seed: tuple[int, ...]
+    ) -> Iterator[tuple[int, Callable[[], Window]]]:
+        """Chunks come in random order and are decoded once; their samples are shuffled in a buffer."""
+        source = self.source
+        capacity = max(self.piece, min(_MIXING_BYTES // _sample_bytes(source), 4 * _LONGEST_TABLE))
+
+        def read(runs: list[tuple[int, int]]) -> Window:
+            runs = sorted(runs)
+            numbers = np.concatenate([np.arange(*run) for run in runs])
+            raw, filled = np.empty((len(numbers), *source.sample_shape), source.dtype), 0
+            for first, last in runs:
+                for start in range(first, last, source.piece_length):
+                    batch = source.read(start, min(start + source.piece_length, last))
+                    raw[filled : filled + len(batch)], filled = batch, filled + len(batch)
+            rows = np.random.default_rng((*seed, runs[0][0])).permutation(len(numbers))
+            return Window(raw, rows, numbers[rows])
+
+        ends = np.append(starts[1:], len(source))
+        runs: list[tuple[int, int]] = []
+        room = capacity
+        for chunk in np.random.default_rng(seed).permutation(len(starts)):
+            start, end = int(starts[chunk]), int(ends[chunk])
+            while start < end:
+                size = min(room, end - start)
+                runs.append((start, start + size))
+                start, room = start + size, room - size
+                if room == 0:
+                    yield capacity, partial(read, runs)
+                    runs, room = [], capacity
+        if runs:
+            yield capacity - room, partial(read, runs)
+
+
+def _from_position(
+    plan: Iterator[tuple[int, Callable[[], Window]]], skip: int
+) -> Iterator[Callable[[], Window]]:
+    for size, read in plan:
+        if skip < size:
+            yield partial(_tail, read, skip) if skip else read
+        skip = max(0, skip - size)
+
+
+def _tail(read: Callable[[], Window], skip: int) -> Window:
+    return read().part(slice(skip, None))
+
+
+def _read_ahead(reads: Iterator[Callable[[], Window]]) -> Generator[Window, None, None]:
+    with ThreadPoolExecutor(1, "tensoratoms-reader") as reader:
+        coming = [reader.submit(read) for read in islice(reads, 1)]
+        while coming:
+            ready = [coming.pop().result()]
+            coming += [reader.submit(read) for read in islice(reads, 1)]
+            yield ready.pop()  # No name here keeps a window alive while the next ones are read.
