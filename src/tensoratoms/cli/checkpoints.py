@@ -61,7 +61,7 @@ class Checkpoints:
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
-        """Ctrl-C or a scheduler's SIGTERM ends the fit after its current step. A second one ends it at once."""
+        """Ctrl-C or a scheduler's SIGTERM ends the fit after its step. A second one ends it at once."""
 
         def note(number: int, _: Any) -> None:
             if self.signal is not None:

@@ -32,9 +32,10 @@ def info(data: Data, *, reading: Reading) -> None:
     try:
         source = reading.open(data)
     except KeyNeeded as choice:
-        largest = max(choice.variables, key=lambda name: prod(choice.variables[name]))
+        shapes = choice.variables
+        largest = max(shapes, key=lambda name: prod(shapes[name]))
         again = _command("info", data, replace(reading, key=largest))
-        return print_facts({"files": _listed(files), "arrays": _arrays(choice.variables), "next": again})
+        return print_facts({"files": _listed(files), "arrays": _arrays(shapes), "next": again})
     return print_facts(_data_facts(data, files, reading, source))
 
 
@@ -169,7 +170,8 @@ def _listed(files: list[Path]) -> str:
     if len(files) == 1:
         return str(files[0])
     names = [file.name for file in files]
-    return f"{len(names):,}, in this order: {', '.join(names if len(names) < 9 else [*names[:5], '...', *names[-2:]])}"
+    shown = names if len(names) < 9 else [*names[:5], "...", *names[-2:]]
+    return f"{len(names):,}, in this order: {', '.join(shown)}"
 
 
 def _arrays(variables: dict[str, tuple[int, ...]], chosen: str | None = None) -> list[str]:

@@ -160,7 +160,7 @@ def _shared_out(step: Step, parts: int) -> Step:
 
 
 def _without_parts(files: list[Path], key: str | None) -> list[Path]:
-    """Drop the files that an earlier one brings with it: an ENVI header's data, the rest of an OME-TIFF set."""
+    """Drop the files that an earlier one brings: an ENVI header's data, the rest of an OME-TIFF set."""
     if len(files) == 1 or format_of(files[0]) not in (".hdr", ".tif", ".tiff"):
         return files
     kept: list[Path] = []

@@ -113,7 +113,7 @@ class FileSource(Source):
         self._slab: tuple[int, np.ndarray] | None = None
         if self._chunk > _SLOW_REPEATS * self._slab_length:
             warnings.warn(
-                f"{path} stores {self._chunk:,} samples interleaved, of which {most:,} are held at a time, so "
+                f"{path} stores {self._chunk:,} samples interleaved, and {most:,} are held at a time, so "
                 "reading is slow. Save it with the sample axis first and in smaller chunks.",
                 stacklevel=2,
             )

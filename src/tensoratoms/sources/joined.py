@@ -15,7 +15,7 @@ class ShapesDiffer(ValueError):
 class Joined(Source):
     """The samples of each part in turn. A part is opened once to be measured, and again when it is read.
 
-    A part that is slow to open can offer `pause()`, which frees what it holds. If that gives True, it is kept.
+    A part that is slow to open can offer `pause()`, to free what it holds. If that gives True, it is kept.
 
     Parameters
     ----------
