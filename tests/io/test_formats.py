@@ -51,7 +51,8 @@ def test_whole_array_and_pickled_source(saved):
 
 
 @pytest.mark.parametrize("name", ["chunked.h5", "chunked.nc", "array.zarr", "labelled.zarr"])
-def test_a_pass_decodes_each_chunk_once(name, tmp_path):
+def test_a_pass_decodes_each_chunk_once(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "RUN_BYTES", 1)
     WRITERS[name](tmp_path / name, MOVIE)
     opened, ranges = ta.open(tmp_path / name), []
     read = opened.stored.read

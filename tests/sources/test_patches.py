@@ -28,6 +28,7 @@ def cases(draw):
 def test_the_grid_reaches_the_edges_and_reassembles_exactly(case, band_bytes):
     array, patch, stride = case
     with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(module, "WHOLE_BYTES", band_bytes)
         patched.setattr(module, "BAND_BYTES", band_bytes)
         cut = ta.patches(array, patch, stride=stride)
     windows = sliding_window_view(array, patch)
@@ -55,7 +56,8 @@ def test_overlaps_are_averaged_and_what_no_patch_covers_is_missing():
 @pytest.mark.parametrize("order", ["grid", "random", "walk"])
 @pytest.mark.parametrize("array", [IMAGE, np.asfortranarray(IMAGE)])
 def test_drawn_patches_are_seeded_and_lie_at_their_corners(order, array, monkeypatch):
-    monkeypatch.setattr(module, "BAND_BYTES", 2000)
+    monkeypatch.setattr(module, "WHOLE_BYTES", 0)
+    monkeypatch.setattr(module, "BAND_BYTES", 0)
     cut = ta.patches(array, (4, 5), 50, order=order, random_state=1)
     assert_array_equal(cut, [IMAGE[y : y + 4, x : x + 5] for y, x, _ in cut.corners()])
     assert_array_equal(cut, ta.patches(array, (4, 5), 50, order=order, random_state=1))
@@ -67,6 +69,14 @@ def test_every_position_is_equally_likely(order):
     corners = ta.patches(IMAGE[:6, :5], (3, 3), 60_000, order=order, random_state=0).corners()
     assert_allclose(np.bincount(corners[:, 0] * 3 + corners[:, 1]), 5000, rtol=0.1)
     assert (np.abs(np.diff(corners, axis=0)).sum(axis=1).max() == 1) == (order == "walk")
+
+
+def test_a_shuffled_pass_decodes_a_compressed_file_in_one_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "WHOLE_BYTES", 0)
+    monkeypatch.setattr(module, "BAND_BYTES", 0)
+    np.savez_compressed(tmp_path / "a.npz", IMAGE)
+    assert ta.open(tmp_path / "a.npz", window=3).chunk_starts().tolist() == [0]
+    assert ta.patches(np.asfortranarray(IMAGE), 3).chunk_starts().tolist() == [0, 8, 16, 24]
 
 
 def test_masked_values_are_missing():

@@ -72,7 +72,8 @@ def fit(
     with progress_bar("Learning") as show, checkpoints.catching_signals():
 
         def callback(progress: Any) -> bool:
-            show(progress.fraction, f"pass {progress.epoch + 1}, {progress.explained:.2%} explained")
+            current = progress.epoch + (progress.fraction != 1)
+            show(progress.fraction, f"pass {current}, {progress.explained:.2%} explained")
             return checkpoints.after_step(progress.model)
 
         model.set_params(callback=callback).fit(source, resume=resumed)

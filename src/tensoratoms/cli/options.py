@@ -198,8 +198,6 @@ class Settings:
         if self.constraint is not None:
             kinds = [None if word == "none" else word for word in self.constraint.lower().split(",")]
             settings["constraint"] = tuple(kinds) if len(kinds) > 1 else kinds[0]
-        if stray := set(settings) - set(estimator.get_params()):
-            raise ValueError(f"--{stray.pop()} does not apply to --{kind}. Leave it out.")
         return estimator.set_params(**settings)
 
 

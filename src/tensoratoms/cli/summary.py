@@ -28,7 +28,7 @@ def dictionary_facts(model: Any) -> dict[str, Any]:
         "model": f"{kind}, {prod(model.code_shape_):,} atoms; factors of {factors}",
         "explained": f"{model.explained_:.2%} of the sum of squares{' about the mean' * bool(model.center)}",
         "RMSE": f"{model.rmse_:.4g}",
-        "training": f"{model.n_samples_seen_:,} samples seen, {ending}",
+        "training": f"{model.n_iter_:,} pass(es), {model.n_samples_seen_:,} samples in all, {ending}",
     }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensoratoms.io.stored import StoredArray
-from tensoratoms.sources.steps import float_type
+from tensoratoms.sources.base import float_type
 
 
 def unpacked(array: StoredArray, attributes: Mapping[str, Any]) -> StoredArray:

@@ -6,8 +6,9 @@ from typing import Any
 
 from tensoratoms.io.conventions import unpacked
 from tensoratoms.io.raw import raw_array
-from tensoratoms.io.stored import StoredArray, check_size, choose, named_axis, region, require
+from tensoratoms.io.stored import StoredArray, check_size, choose, region, require
 from tensoratoms.sources.base import Axis
+from tensoratoms.sources.labels import named_axis
 
 
 def open_hdf5(path: Path, key: str | None) -> StoredArray:

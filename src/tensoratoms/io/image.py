@@ -140,7 +140,7 @@ def write_image(path: PathLike, image: Image | np.ndarray) -> None:
         else:
             kept = {"icc_profile": image.icc_profile, "exif": image.exif, "dpi": image.dpi}
             quality = {"quality": 95, "subsampling": 0, "lossless": True, "exact": True, "compress_level": 3}
-            options = quality | {name: value for name, value in kept.items() if value}
+            options: dict[str, Any] = quality | {name: value for name, value in kept.items() if value}
             PIL.Image.fromarray(image.pixels).save(scratch, **options)
 
 

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 
 from tensoratoms.io.conventions import unpacked
-from tensoratoms.io.stored import StoredArray, choose, damaged, named_axis, region, require
-from tensoratoms.sources.base import Axis, AxisKind
-
-_CF_AXES: dict[str, AxisKind] = {"T": "time", "X": "space", "Y": "space"}
+from tensoratoms.io.stored import StoredArray, choose, damaged, region, require
+from tensoratoms.sources.labels import coordinate_axis
 
 
 def open_netcdf(path: Path, key: str | None) -> StoredArray:
@@ -53,17 +51,9 @@ def labelled_array(path: Path, groups: dict[str, Any], key: str | None) -> Store
     variables = {name: each.shape for name, each in found.items()}
     key = choose(path, variables, key)
     variable = found[key]
-    axes = tuple(_axis(variable, name) for name in variable.dims)
+    axes = tuple(coordinate_axis(variable, name) for name in variable.dims)
     times = [index for index, axis in enumerate(axes) if axis.kind == "time"]
     chunks = tuple(variable.encoding.get("preferred_chunks", {}).get(name, 1) for name in variable.dims)
     return StoredArray(
         variable.shape, variable.dtype, read, axes, chunks, None, min(times, default=0), key, variables
     )
-
-
-def _axis(variable: Any, name: str) -> Axis:
-    if name not in variable.coords:
-        return named_axis(str(name))
-    labels = variable[name].to_numpy()
-    axis = named_axis(str(name), labels.astype(str) if labels.dtype.kind in "OST" else labels)
-    return Axis(axis.name, _CF_AXES.get(variable[name].attrs.get("axis"), axis.kind), axis.labels)

@@ -119,7 +119,7 @@ def _names_files(data: Any) -> bool:
 def open_files(files: list[Path], choices: dict[str, Any], steps: list[Step]) -> Source:
     """`open`, given the files, the keywords that choose their array, and the steps."""
     choices = {name: value for name, value in choices.items() if value is not None}
-    record = ({"step": "open", **choices},) if choices else ()
+    record: tuple[Step, ...] = ({"step": "open", **choices},) if choices else ()
     table = files[0].suffix.lower() in TABLES
     if stray := [name for name in choices if (name in _TABLE_OPTIONS) != table]:
         advice = "Choose its columns with --index and --values" if table else "It is for tables"
@@ -151,7 +151,7 @@ def open_files(files: list[Path], choices: dict[str, Any], steps: list[Step]) ->
     return preprocess.apply(source, steps)
 
 
-def _open_part(path: Path, key: str | None, sample_axis: int | str | None, steps: list[Step]) -> Source:
+def _open_part(path: Path, key: str | None, sample_axis: Any, steps: list[Step]) -> Source:
     return preprocess.apply(FileSource(path, key, sample_axis), steps)
 
 

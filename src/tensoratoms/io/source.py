@@ -15,6 +15,8 @@ from tensoratoms.sources.base import Axis, Source
 # The most that is decoded ahead of a request because it shares the request's chunks.
 SLAB_BYTES = 128 << 20
 _SLOW_REPEATS = 16
+# Small samples and chunks are offered in runs of this size, which pays for the call.
+RUN_BYTES = 512 << 10
 
 # A module of this package and the function in it, for each suffix.
 READERS = {
@@ -129,13 +131,14 @@ class FileSource(Source):
             self.stored.pause()
         return self.stored.pause is not None
 
-    def chunk_starts(self) -> np.ndarray | None:
+    def chunk_starts(self) -> np.ndarray:
         if self.axis == 0 and self.stored.restarts is not None:
             return self.stored.restarts
-        if self._slab_length == 1:
-            return None
-        within = np.arange(0, self._chunk, self._slab_length)
-        starts = (np.arange(0, len(self), self._chunk)[:, None] + within).ravel()
+        chunk_bytes = self._chunk * prod(self.sample_shape) * self.dtype.itemsize
+        run = self._chunk * max(1, RUN_BYTES // chunk_bytes)
+        starts = (
+            np.arange(0, len(self), run)[:, None] + np.arange(0, self._chunk, self._slab_length)
+        ).ravel()
         return starts[starts < len(self)]
 
     def read(self, start: int, stop: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tensoratoms.sources.base import Axis, AxisKind
+from tensoratoms.sources.base import Axis
 
 # Past these, a header is taken for damaged. An array that can only be read whole counts as a sample.
 MAX_SAMPLE_BYTES = 8 << 30
@@ -18,14 +18,6 @@ MAX_LENGTH = 1 << 36
 
 Shapes = dict[str, tuple[int, ...]]
 Y, X, COLOR = Axis("y", "space"), Axis("x", "space"), Axis("color", "color")
-
-_NAMES_OF_KINDS: dict[AxisKind, str] = {
-    "time": "t time times date day month year frame frames valid_time",
-    "space": "x y z lat lon latitude longitude row rows column columns col height width rlat rlon",
-    "spectrum": "band bands wavelength wavenumber frequency energy emission excitation",
-    "color": "color colour rgb",
-    "category": "c channel variable station",
-}
 
 
 @dataclass
@@ -137,15 +129,6 @@ def transposed(array: StoredArray, order: tuple[int, ...] | None = None) -> Stor
         lambda axis, start, stop: array.read(order[axis], start, stop).transpose(order),
         chunks=tuple(array.chunks[axis] for axis in order) if array.chunks else (),
     )
-
-
-def named_axis(name: str, labels: np.ndarray | None = None) -> Axis:
-    """An axis whose kind is told from its labels or its name."""
-    if labels is not None and labels.dtype.kind in "Mm":
-        return Axis(name, "time", labels)
-    kinds = [kind for kind, names in _NAMES_OF_KINDS.items() if name.lower() in names.split()]
-    texts = labels is not None and labels.dtype.kind == "U"
-    return Axis(name, kinds[0] if kinds else "category" if texts else "index", labels)
 
 
 def check_size(path: Path, shape: tuple[int, ...], dtype: Any) -> None:

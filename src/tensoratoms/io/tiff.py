@@ -22,11 +22,11 @@ from tensoratoms.io.stored import (
     check_size,
     choose,
     damaged,
-    named_axis,
     region,
     require,
 )
 from tensoratoms.sources.base import Axis
+from tensoratoms.sources.labels import named_axis
 
 _NAMES = {"T": "time", "Z": "z", "C": "channel", "E": "wavelength", "S": "band"}
 _GDAL_NODATA = 42113

@@ -98,7 +98,7 @@ class _Frames:
         self.threads = thread_count()
         self.position = 0
         self._rewind()
-        first = next(self.decoded)
+        first: Any = next(self.decoded)
         self.decoded = chain([first], self.decoded)
         grey, deep = first.format.name.startswith("gray"), first.format.components[0].bits > 8
         self.format = ("gray16le" if deep else "gray") if grey else ("rgb48le" if deep else "rgb24")

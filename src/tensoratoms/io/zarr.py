@@ -5,7 +5,8 @@ from typing import Any
 
 from tensoratoms.io.conventions import unpacked
 from tensoratoms.io.netcdf import labelled_array
-from tensoratoms.io.stored import StoredArray, check_size, choose, named_axis, region, require
+from tensoratoms.io.stored import StoredArray, check_size, choose, region, require
+from tensoratoms.sources.labels import named_axis
 
 
 def open_zarr(path: Path, key: str | None) -> StoredArray:

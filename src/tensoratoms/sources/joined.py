@@ -37,17 +37,13 @@ class Joined(Source):
             lengths.append(len(part))
             dtypes.add(part.dtype)
             labels.append(part.axes[0].labels)
-            starts.append(part.chunk_starts())
+            own = part.chunk_starts()
+            # Opening a part has a cost too, so even one that reads any sample cheaply is visited in runs.
+            starts.append(np.arange(0, len(part), part.piece_length) if own is None else own)
         self.offsets = np.cumsum([0, *lengths])
-        self._starts = None
-        if any(own is not None for own in starts) or (len(names) > 1 and max(lengths) > 1):
-            # Opening a file has a cost too, so even uncompressed files are visited in runs.
-            self._starts = np.concatenate(
-                [
-                    offset + (np.arange(0, length, first.piece_length) if own is None else own)
-                    for offset, length, own in zip(self.offsets, lengths, starts, strict=False)
-                ]
-            )
+        self._starts = np.concatenate(
+            [offset + own for offset, own in zip(self.offsets, starts, strict=False)]
+        )
         known = [each for each in labels if each is not None]
         alike = len(known) == len(names) and len({each.dtype.kind for each in known}) == 1
         axis = Axis(first.axes[0].name, first.axes[0].kind, np.concatenate(known) if alike else None)
@@ -64,7 +60,7 @@ class Joined(Source):
             self._current = index, self._open_part(self.names[index]) if kept is None else kept
         return self._current[1]
 
-    def chunk_starts(self) -> np.ndarray | None:
+    def chunk_starts(self) -> np.ndarray:
         return self._starts
 
     def read(self, start: int, stop: int) -> np.ndarray:

@@ -9,13 +9,14 @@ from typing import Any, Literal
 import numpy as np
 
 from tensoratoms.kernels.jit import kernel
-from tensoratoms.sources.arrays import as_source
+from tensoratoms.sources.arrays import ArraySource, as_source
 from tensoratoms.sources.base import Axis, Source
 
 Order = Literal["grid", "random", "walk"]
 
-# Patches are cut from one band of the array's first axis at a time.
-BAND_BYTES = 32 << 20
+# An array up to the first size is read once. A larger one is read in bands along its first axis.
+WHOLE_BYTES = 64 << 20
+BAND_BYTES = 1 << 20
 # Drawn positions are kept, at eight bytes each.
 MAX_DRAWN = 100_000_000
 
@@ -90,9 +91,13 @@ class Patches(Source):
         self._last = np.subtract(whole.shape, self._box)
         self.grid_shape = tuple((-(-self._last // self._strides) + 1).tolist())
 
-        in_memory = type(array) is np.ndarray and array.flags.c_contiguous
+        in_place = isinstance(whole, ArraySource) and whole.in_memory and whole.array.flags.c_contiguous
         row_bytes = prod(whole.sample_shape) * whole.dtype.itemsize
-        self._band_rows = len(whole) if in_memory else max(self._box[0], BAND_BYTES // row_bytes)
+        self._band_rows = len(whole)
+        if not in_place and len(whole) * row_bytes > WHOLE_BYTES:
+            # Neighbouring bands share the rows of one patch, less one: at most a quarter is read twice.
+            self._band_rows = max(1, 4 * (self._box[0] - 1), BAND_BYTES // row_bytes)
+        self._walking = order == "walk"
         self._band: tuple[int, np.ndarray] | None = None
         self._drawn = self._draw(n, order or ("grid" if n is None else "random"), random_state)
 
@@ -137,10 +142,18 @@ class Patches(Source):
     def chunk_starts(self) -> np.ndarray | None:
         if self._band_rows > self._last[0]:
             return None
-        if self._drawn is None:
-            positions = np.arange(self.grid_shape[0]) * prod(self.grid_shape[1:])
-            return positions[np.flatnonzero(np.diff(self._bands(positions), prepend=-1))]
-        return np.flatnonzero(np.diff(self._bands(self._drawn), prepend=-1))
+        if self._walking:
+            return np.arange(0, len(self), self.piece_length)
+        step = prod(self.grid_shape[1:]) if self._drawn is None else 1
+        bands = self._bands(np.arange(0, len(self), step) if self._drawn is None else self._drawn)
+        if (decoded := self.whole.chunk_starts()) is not None:  # Bands in one chunk must follow each other.
+            bands = np.searchsorted(decoded, bands * self._band_rows, side="right")
+        return np.flatnonzero(np.diff(bands, prepend=-1)) * step
+
+    @property
+    def on_grid(self) -> bool:
+        """Whether these are all positions of the grid, in C order."""
+        return self._drawn is None
 
     def read(self, start: int, stop: int) -> np.ndarray:
         return self.take(np.arange(start, min(stop, len(self))))

@@ -7,15 +7,10 @@ from typing import Any
 import numpy as np
 
 from tensoratoms.kernels.jit import kernel
-from tensoratoms.sources.base import Axis, Source
+from tensoratoms.sources.base import Axis, Source, float_type
 
 # ITU-R BT.601, as in Pillow and OpenCV.
 _LUMA = (0.299, 0.587, 0.114)
-
-
-def float_type(dtype: np.dtype) -> np.dtype:
-    """float32 if it holds every value of `dtype`, otherwise float64."""
-    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 
 class Mapped(Source):
