@@ -148,7 +148,7 @@ def _unit(times: pd.Index, zone: str | None) -> str:
             return "month"
     if not one_clock_time:
         return "instant"
-    return "weekday" if len(clock) >= 10 and set(clock.dayofweek) == set(range(5)) else "day"
+    return "weekday" if len(clock) >= 10 and set(clock.day_of_week) == set(range(5)) else "day"
 
 
 def _clock(times: Any, zone: str | None) -> pd.DatetimeIndex:
