@@ -13,6 +13,7 @@ _HOMES = {
     "OnlineCP": "estimators.cp",
     "OnlineTucker": "estimators.tucker",
     "Power": "learning.schedule",
+    "complete": "tasks.impute",
     "cp": "tasks.decompose",
     "cp_encode": "tasks.encode",
     "denoise": "tasks.denoise",
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from tensoratoms.tasks.encode import cp_encode as cp_encode
     from tensoratoms.tasks.encode import tucker_encode as tucker_encode
     from tensoratoms.tasks.forecast import Forecaster as Forecaster
+    from tensoratoms.tasks.impute import complete as complete
     from tensoratoms.tasks.impute import impute as impute
     from tensoratoms.tasks.inpaint import inpaint as inpaint
     from tensoratoms.tasks.select import select_rank as select_rank
