@@ -21,6 +21,7 @@ from tensoratoms.estimators.settings import resolve
 from tensoratoms.files import PathLike
 from tensoratoms.kernels.threads import using_threads
 from tensoratoms.learning.loop import MOST_EPOCHS, learn, learn_once
+from tensoratoms.learning.samples import Samples
 from tensoratoms.learning.schedule import HalfLife, Power
 from tensoratoms.learning.start import pilot_length
 from tensoratoms.learning.state import Settings, State
@@ -203,7 +204,7 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
             )
         settings = self._current_settings() if resume else self._resolve(source.sample_shape)
         first = self._learned if resume else replace(self._blank(), length=len(source))
-        with closing(learn(settings, first, source)) as states:
+        with closing(learn(settings, first, Samples(settings, source))) as states:
             for steps, state in enumerate(states):
                 if steps == 0:
                     self._describe(X, source)

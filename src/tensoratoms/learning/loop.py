@@ -1,19 +1,19 @@
 """The online loop: over a source that can be reread, or over batches that come once."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 
-from tensoratoms.learning.moments import add_to_mean, add_to_scale, needs_scale
+from tensoratoms.learning.moments import add_to_scale, needs_scale
+from tensoratoms.learning.samples import Samples
 from tensoratoms.learning.schedule import Harmonic
 from tensoratoms.learning.start import pilot_length, start, sweep_tolerance
 from tensoratoms.learning.state import SCALE_SAMPLES, Settings, State
 from tensoratoms.learning.step import measure, step
 from tensoratoms.learning.sweeps import TUNE, objective, sweep, trial_factors
 from tensoratoms.sources.base import Source
-from tensoratoms.sources.feed import Feed, kept_if_small, mixes_well
+from tensoratoms.sources.feed import Feed, windows_between
 from tensoratoms.sources.gate import Window
 
 MOST_EPOCHS = 1000
@@ -30,33 +30,31 @@ def learn_once(settings: Settings, state: State, source: Source, first: int = 0)
         )
     size = settings.batch_size if isinstance(settings.batch_size, int) else len(source)
     for begin in range(0, len(source), size):
-        windows = _windows(source, begin, min(begin + size, len(source)), settings.piece_length, first)
+        windows = windows_between(source, begin, min(begin + size, len(source)), settings.piece_length, first)
         state = state.copy()
         state.search = state.halfway = None
         step(settings, state, measure(settings, state, windows, fresh=True), ordered=True)
         yield state
 
 
-def _windows(source: Source, begin: int, end: int, length: int, first: int) -> Iterator[Window]:
-    for low in range(begin, end, length):
-        rows = np.arange(min(length, end - low))
-        yield Window(source.read(low, low + len(rows)), rows, rows + (first + low))
-
-
-def learn(settings: Settings, state: State, source: Source) -> Iterator[State]:
+def learn(settings: Settings, state: State, samples: Samples) -> Iterator[State]:
     """Yield the state after each step of a fit. A state that was saved on the way goes on from there."""
-    source = kept_if_small(source)
+    if state.lanes != samples.lanes:  # The shuffle is another one, so an unfinished pass starts again.
+        state = replace(state, lanes=samples.lanes, position=0, halfway=None)
     if not state.factors:
-        state = _begin(settings, state, source)
+        state = state.copy()
+        if settings.center and _measures_first(settings):
+            samples.measure_mean(state)
+        state = samples.run(_begin, state)
     while not state.converged and state.epoch < (settings.max_epochs or MOST_EPOCHS):
-        if _sweeps(settings, state, len(source)):
-            with closing(Feed(source, settings.piece_length)) as feed:
-                batch = measure(settings, state, feed.take(len(source)), trial_factors(state))
-            state = replace(state, seen=state.seen + len(source), epoch=state.epoch + 1)
-            sweep(settings, state, batch, sweep_tolerance(settings, len(source)))
+        if _sweeps(settings, state, len(samples)):
+            with samples.one_pass() as measure_next:
+                batch = measure_next(state, len(samples), trial_factors(state), False)
+            state = replace(state, seen=state.seen + len(samples), epoch=state.epoch + 1)
+            sweep(settings, state, batch, sweep_tolerance(settings, len(samples)))
             yield state
         else:
-            for state in _online_pass(settings, state, source):  # noqa: B020
+            for state in _online_pass(settings, state, samples):  # noqa: B020
                 yield state
 
 
@@ -80,10 +78,6 @@ def _measures_first(settings: Settings) -> bool:
 def _begin(settings: Settings, state: State, source: Source) -> State:
     state, length = state.copy(), settings.piece_length
     if _measures_first(settings):
-        if settings.center:
-            with closing(Feed(source, length)) as feed:
-                for window in feed.take(len(source)):
-                    add_to_mean(settings, state, window)
         feed = Feed(source, min(length, SCALE_SAMPLES), ahead=False)
         while needs_scale(settings, state) and feed.position < len(source):
             add_to_scale(settings, state, next(feed.take(SCALE_SAMPLES)))
@@ -100,23 +94,23 @@ def joined(windows: Iterable[Window]) -> Window:
     return Window(raw, np.arange(len(raw)), np.concatenate([window.numbers for window in (first, *others)]))
 
 
-def _online_pass(settings: Settings, state: State, source: Source) -> Iterator[State]:
-    length, ordered = len(source), not (settings.shuffle and mixes_well(source))
+def _online_pass(settings: Settings, state: State, samples: Samples) -> Iterator[State]:
+    length, ordered = len(samples), not (settings.shuffle and samples.mixes_well())
     seed = (state.seed, state.epoch + 1) if settings.shuffle else None
     fresh = state.epoch == 0 and not _measures_first(settings)
-    with closing(Feed(source, settings.piece_length, seed, state.position)) as feed:
-        while feed.position < length:
+    with samples.one_pass(seed, state.position) as measure_next:
+        while state.position < length:
             state = replace(state, search=None)
-            windows = feed.take(_batch_size(settings, state, length))
+            count = min(_batch_size(settings, state, length), length - state.position)
             before = state.factors
-            step(settings, state, measure(settings, state, windows, fresh=fresh), ordered)
-            state.position = feed.position
+            step(settings, state, measure_next(state, count, None, fresh), ordered)
+            state.position += count
             if state.halfway is None and 2 * state.position > length:
                 state.halfway = before
             if state.position < length:
                 yield state
     state.epoch, state.position = state.epoch + 1, 0
-    state.converged, state.halfway = _has_settled(settings, state, source), None
+    state.converged, state.halfway = samples.run(_has_settled, state), None
     yield state
 
 
@@ -124,11 +118,11 @@ def _batch_size(settings: Settings, state: State, length: int) -> int:
     """Automatic batches grow with the schedule's memory, so that each moves the statistics by as much."""
     if isinstance(settings.batch_size, int):
         return settings.batch_size
-    least = min(TUNE.get("least", _SMALLEST_BATCH), max(1, length // 8))
+    least = min(TUNE.get("least", _SMALLEST_BATCH) * state.lanes, max(1, length // 8))
     size = max(least, int(settings.schedule.memory(state.clock(settings)) * TUNE.get("share", 0.25)))
     if state.head:  # After a converged start the factors hardly move, and short steps would only cost time.
         size = max(size, min(state.head * 4, length // 4))
-    size, left = min(size, 16 * settings.piece_length), length - state.position
+    size, left = min(size, 16 * settings.piece_length * state.lanes), length - state.position
     return left if left < 1.5 * size else size
 
 

@@ -18,10 +18,15 @@ def add_to_mean(settings: Settings, state: State, window: Window) -> None:
     if not np.isfinite(sums).all():
         known = ~np.isnan(piece.checked())
         sums, weight = values.sum(axis=0, dtype=np.float64, where=known), known.sum(axis=0, dtype=np.float64)
+    merge_mean(settings, state, sums, weight, len(values))
+
+
+def merge_mean(settings: Settings, state: State, sums: np.ndarray, weight: np.ndarray, count: int) -> None:
+    """Take in `count` later samples, from each entry's sum and number of known values."""
     if state.mean is not None and state.mean_weight is not None:
         kept = state.mean_weight
         if isinstance(settings.schedule, HalfLife):
-            kept = np.where(weight > 0, kept * 0.5 ** (len(values) / settings.schedule.samples), kept)
+            kept = np.where(weight > 0, kept * 0.5 ** (count / settings.schedule.samples), kept)
         sums, weight = sums + np.where(kept > 0, state.mean, 0) * kept, weight + kept
     state.mean, state.mean_weight = sums / np.where(weight > 0, weight, np.nan), weight
 

@@ -73,6 +73,7 @@ class State:
     length: int = 0
     epoch: int = 0
     position: int = 0
+    lanes: int = 1
     converged: bool = False
     halfway: list[np.ndarray] | None = None
     search: dict[str, Any] | None = None

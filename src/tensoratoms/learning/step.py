@@ -24,6 +24,12 @@ class Batch:
     def __init__(self, dictionary: Dictionary, piece: Piece) -> None:
         self.stats, self.dictionary, self.piece = Statistics(), dictionary, piece
 
+    def restarted(
+        self, dictionary: Dictionary, stats: Statistics, columns: list[tuple[int, int]], least_gain: float
+    ) -> list[np.ndarray] | None:
+        """`restart.restarted` on these samples, which may lie in another process."""
+        return restarted(dictionary, stats, self.piece, columns, least_gain)
+
 
 def measure(
     settings: Settings,
@@ -88,10 +94,10 @@ def step(settings: Settings, state: State, batch: Batch, ordered: bool) -> None:
     state.record(count, totals if count >= 16 else stats.totals)
     surprise = totals.residual * before.entries > 4 * before.residual * totals.entries
     if state.seen >= state.next_review:
-        restart_spare(settings, state, batch.piece)
+        restart_spare(settings, state, batch)
         state.next_review = state.seen + max(state.seen // 4, 4 * max(settings.form.ranks))
     elif surprise and ordered and is_cp(dictionary) and settings.form.learned and not settings.form.penalized:
-        _make_room(settings, state, batch.piece, totals.residual)
+        _make_room(settings, state, batch, totals.residual)
 
 
 def _pull_to_present_atoms(
@@ -110,21 +116,21 @@ def _pull_to_present_atoms(
     return anchors
 
 
-def restart_spare(settings: Settings, state: State, piece: Piece) -> bool:
+def restart_spare(settings: Settings, state: State, batch: Batch) -> bool:
     """Restart the columns that are unused or repeated, if the residual has work for them."""
-    dictionary = state.dictionary(settings, piece.data.dtype)
+    dictionary = state.dictionary(settings, batch.dictionary.dtype)
     spare = spare_columns(dictionary, state.stats)
-    factors = restarted(dictionary, state.stats, piece, spare, 0.0) if spare else None
+    factors = batch.restarted(dictionary, state.stats, spare, 0.0) if spare else None
     state.factors = factors or state.factors
     return factors is not None
 
 
-def _make_room(settings: Settings, state: State, piece: Piece, residual: float) -> None:
+def _make_room(settings: Settings, state: State, batch: Batch, residual: float) -> None:
     """Give the least important atom to something new, if that explains more than the atom ever has."""
     if prod(settings.code_shape) > settings.layout.size:
         return
-    dictionary = state.dictionary(settings, piece.data.dtype)
+    dictionary = state.dictionary(settings, batch.dictionary.dtype)
     worth = importance(dictionary, state.stats) * state.seen
     if (weakest := worth.min()) < residual:
-        factors = restarted(dictionary, state.stats, piece, [(0, int(worth.argmin()))], weakest)
+        factors = batch.restarted(dictionary, state.stats, [(0, int(worth.argmin()))], weakest)
         state.factors = factors or state.factors

@@ -60,6 +60,13 @@ def permuted(positions: np.ndarray, length: int, keys: np.ndarray) -> np.ndarray
     return values.astype(np.intp)
 
 
+def windows_between(source: Source, begin: int, end: int, length: int, first: int = 0) -> Iterator[Window]:
+    """Samples `begin` to `end - 1` in order, `length` at a time. `first` is added to their numbers."""
+    for low in range(begin, end, length):
+        rows = np.arange(min(length, end - low))
+        yield Window(source.read(low, low + len(rows)), rows, rows + (first + low))
+
+
 class Feed:
     """Hands out the samples of one pass. With a `seed`, their order is a shuffle that follows the chunks."""
 
