@@ -1,6 +1,7 @@
 """Reading and writing tables: CSV, TSV, JSON Lines and Parquet."""
 
 import csv
+import json
 import re
 import unicodedata
 from collections import Counter
@@ -107,8 +108,7 @@ def _read(path: Path, wanted: list[str], encoding: str) -> tuple[pd.DataFrame, s
             frame = pd.read_parquet(path)
             frame = frame.reset_index(drop=all(name is None for name in frame.index.names))
         elif suffix in JSON_LINES:
-            with path.open(encoding=encoding) as file:
-                frame = pd.read_json(file, lines=True, dtype=False, convert_dates=False, precise_float=True)
+            frame = _read_json_lines(path, encoding)
         else:
             return _read_delimited(path, wanted, encoding)
     except UnicodeError as error:
@@ -121,13 +121,33 @@ def _read(path: Path, wanted: list[str], encoding: str) -> tuple[pd.DataFrame, s
     return frame.set_axis(frame.index + 1).rename(columns=lambda name: str(name).strip()), "."
 
 
+def _read_json_lines(path: Path, encoding: str) -> pd.DataFrame:
+    records = {}
+    with path.open(encoding=encoding) as file:
+        for place, line in enumerate(file):
+            if line.strip():
+                with suppress(ValueError, RecursionError):
+                    records[place] = json.loads(line)
+                if not isinstance(records.get(place), dict):
+                    raise ValueError(
+                        f"line {place + 1} is not a JSON object. Write one whole object on each line."
+                    )
+    return pd.DataFrame(list(records.values()), list(records))
+
+
 def _read_delimited(path: Path, wanted: list[str], encoding: str) -> tuple[pd.DataFrame, str | None]:
     with path.open(encoding=encoding, newline=None) as file:
         # Long texts are cut, since the csv module limits a field and only the layout matters here.
         lines = [re.sub(r'[^,;\t|"\n]{200,}', "text", line) for line in islice(file, 20 * _HEAD_ROWS)]
-        separator, rows = max(
-            ((mark, _head(lines, mark)) for mark in "\t;,|"), key=lambda pair: _layout(pair[1])
+        heads = {mark: _head(lines, mark) for mark in "\t;,|"}
+        separator = max(
+            heads,
+            key=lambda mark: (
+                max(_hits(heads[mark], wanted), default=0),
+                _regularity(heads[mark]) or 1e-9 * (mark == ","),
+            ),
         )
+        rows = heads[separator]
         if not any(map(_filled, rows)):
             raise ValueError("it is empty.")
         top, width = _header_row(rows, wanted), max(map(len, rows))
@@ -170,16 +190,25 @@ def _filled(row: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def _layout(rows: list[list[str]]) -> int:
-    """How many rows share the commonest width above one: the right separator makes a rectangle."""
-    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+def _regularity(rows: list[list[str]]) -> float:
+    """The share of rows that have the commonest width above one: the right separator makes a rectangle."""
+    widths = [len(row) for row in rows if _filled(row)]
+    width, count = max(
+        Counter(one for one in widths if one > 1).items(), key=lambda item: item[1], default=(0, 0)
+    )
+    return count / len(widths) if count > 1 and 2 * count > len(widths) - widths.index(width) else 0
+
+
+def _hits(rows: list[list[str]], wanted: list[str]) -> list[int]:
+    """How many of the wanted names each row has."""
+    keys = {_key(name) for name in wanted}
+    return [len(keys & {_key(cell) for cell in row}) for row in rows]
 
 
 def _header_row(rows: list[list[str]], wanted: list[str]) -> int:
     """The first row with a wanted name that is about as full as the fullest. Titles are shorter."""
     fullest = max(map(_filled, rows))
-    keys = {_key(name) for name in wanted}
-    hits = [len(keys & {_key(cell) for cell in row}) for row in rows]
+    hits = _hits(rows, wanted)
     named = [place for place, count in enumerate(hits) if count == max(hits) > 0]
     # A table saved with its index has one name fewer than it has columns.
     full = [

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tensoratoms.tasks.forecast.intervals import margins
 from tensoratoms.tasks.forecast.model import Model
-from tensoratoms.tasks.forecast.own import plain_autoregression
+from tensoratoms.tasks.forecast.own import OwnSums, plain_autoregression
 from tensoratoms.tasks.forecast.units import held
 
 # Beyond one step, forecasts start from a sample of the held-out rows that makes about this many of them.
@@ -51,7 +51,7 @@ def _forecasts(
     later = history[..., model.n_rows :]
     past, running = model.filled(model.units.standardise(later)), model.units.before_each(later)
     last, reach = held(history), margins(model, horizon, level)
-    coefficients = plain_autoregression(model.sums, model.terms.n_core)
+    coefficients = _autoregression(model, last, history)
     for starts in np.array_split(origins, -(-len(origins) // model.block_length())):
         units = replace(running, lowest=running.lowest[..., starts], highest=running.highest[..., starts])
         ours = replace(model, units=units)
@@ -65,6 +65,14 @@ def _forecasts(
                 forecasts["seasonal naive"] = np.where(np.isnan(before), forecasts["last value"], before)
             forecasts["autoregression"] = units.restore(simple)
             yield starts, step, forecasts, [units.restore(expected + end[..., step, None]) for end in reach]
+
+
+def _autoregression(model: Model, last: np.ndarray, history: np.ndarray) -> np.ndarray:
+    """Coefficients that make `model` a least-squares autoregression per series on its rows."""
+    sums, standardise = OwnSums.zeros(*model.coefficients.shape), model.units.standardise
+    past = np.concatenate([np.zeros_like(model.recent), np.nan_to_num(standardise(last))], axis=-1)
+    replace(model, n_rows=0).add_rows(sums, past, standardise(history), 0, model.n_rows)
+    return plain_autoregression(sums, model.terms.n_core)
 
 
 def pooled(scores: pd.DataFrame) -> pd.DataFrame:

@@ -84,7 +84,7 @@ class Layout:
     def _aligned(self, data: Labelled) -> np.ndarray:
         """The values with their axes and labels in this layout's order."""
         values, labels = data.values, list(data.labels)
-        if data.names[1:] != self.names[1:] and set(data.names[1:]) == set(self.names[1:]):
+        if None not in self.names[1:] and set(data.names[1:]) == set(self.names[1:]):
             order = [data.names.index(name) for name in self.names[1:]]
             values, labels = values.transpose(0, *order), [labels[axis - 1] for axis in order]
         for axis, (name, known, given) in enumerate(zip(self.names[1:], self.labels, labels, strict=False)):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
+from tensoratoms.estimators.storage import content_of
 from tensoratoms.estimators.tucker import OnlineTucker
 from tensoratoms.kernels.products import multi_mode_dot
 from tensoratoms.learning.schedule import HalfLife
@@ -48,13 +49,25 @@ class LowRank:
         return restrict(tensor, self.factors)
 
     def content(self) -> dict[str, Any]:
-        return vars(self) | {"learner": self.learner and self.learner.to_content()}
+        return vars(self) | {"learner": self.learner and content_of(self.learner)}
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> "LowRank":
         return cls(
             **content | {"learner": content["learner"] and OnlineTucker.from_content(content["learner"])}
         )
+
+
+def mode_ranks(rank: Any, shape: tuple[int, int, int]) -> Any:
+    """The ranks of the coupling's three modes, or None if they constrain nothing."""
+    if rank == "full":
+        return None
+    asked = (rank[0], rank[2], rank[1]) if isinstance(rank, tuple) else (rank,) * 3
+    ranks = [min(size, int(one)) for size, one in zip(shape, asked, strict=True)]
+    if tuple(ranks) == shape:
+        return None
+    # No mode's rank can exceed the product of the others'.
+    return tuple(min(one, int(np.prod(ranks)) // one) for one in ranks)
 
 
 def restrict(tensor: np.ndarray, factors: list[np.ndarray]) -> np.ndarray:

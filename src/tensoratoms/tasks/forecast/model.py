@@ -1,6 +1,6 @@
 """The state of a forecaster, and how it predicts and learns. Readings here are standardised."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -120,10 +120,19 @@ class Model:
         return self.decay ** np.arange(length - 1, -1, -1.0), max(self.decay**length, 1e-100)
 
     def learn(self, past: np.ndarray, readings: np.ndarray, afresh: bool = False) -> None:
-        """Take in the newer rows of `past`, which are `readings` with the gaps filled."""
-        self.add_rows(self.sums, past, readings, 0, readings.shape[-1])
+        """Take in the newer rows of `past`, which are `readings` with the gaps filled.
+
+        Each of the two parts learns what the other leaves unexplained.
+        """
+        targets = readings if self.coupling is None else readings - self.across(past, self.coupling.predict)
+        self.add_rows(self.sums, past, targets, 0, readings.shape[-1])
         self.coefficients = solve_own(self.sums, self.penalties, self.terms.n_core)
         self.learn_coupling(past, readings, afresh)
+
+    def across(self, past: np.ndarray, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """What a coupling, given by its `predict`, makes of each newer row."""
+        parts = [predict(stacked(lagged, self.terms.lags)) for _, lagged in self.blocks(past)]
+        return np.concatenate(parts, axis=-1)
 
     def learn_coupling(self, past: np.ndarray, readings: np.ndarray, afresh: bool) -> None:
         """The second half of `learn`. Rows are gathered first, since each addition visits a square matrix."""
@@ -153,11 +162,17 @@ class Model:
     def update(self, readings: np.ndarray, afresh: bool = False) -> None:
         """Forecast new rows, note the errors, then learn from them."""
         past = self.filled(readings)
-        errors = (readings - np.clip(self.one_step(past), *self.units.standard_limits())).astype(np.float32)
-        kept = int(np.clip(BLOCK_VALUES // (2 * self.recent[..., 0].size), 64, 2048))
-        errors = errors[..., ~np.isnan(errors).all(axis=(0, 1))]
-        self.errors = np.concatenate([self.errors, errors], axis=-1)[..., -kept:].copy()
+        self.keep_errors(self.errors, self.errors_on(past, readings))
         self.learn(past, readings, afresh)
+
+    def errors_on(self, past: np.ndarray, readings: np.ndarray) -> np.ndarray:
+        """The one-step errors of the rows that have any reading."""
+        errors = (readings - np.clip(self.one_step(past), *self.units.standard_limits())).astype(np.float32)
+        return errors[..., ~np.isnan(errors).all(axis=(0, 1))]
+
+    def keep_errors(self, *runs: np.ndarray) -> None:
+        kept = int(np.clip(BLOCK_VALUES // (4 * self.recent[..., 0].size), 64, 10_000))
+        self.errors = np.concatenate(runs, axis=-1)[..., -kept:].copy()
 
     def revise(self, readings: np.ndarray, first: int) -> None:
         """Put late or corrected readings of the rows from `first` on among the recent ones."""

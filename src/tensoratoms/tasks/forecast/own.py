@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# Penalties are tried in steps of ten between these. A standardised row weighs about one.
-_LEAST, _MOST = 1e-3, 1e6
-_START = (100.0, 100.0, 1000.0)
+# Penalties, as in `solve_own`, in units of the noise's variance. They are searched in steps of ten. The least
+# are what a few rows need in order not to be fitted by an explosive recursion.
+_LEAST, _START, _MOST = np.array([3.0, 30, 10, 30]), np.array([3.0, 300, 100, 3000]), 1e7
+_TINY = 1e-6
 _TUNED_SERIES = 384
 
 
@@ -35,12 +36,14 @@ class OwnSums:
 def solve_own(sums: OwnSums, penalties: np.ndarray, n_core: int, chosen: slice = slice(None)) -> np.ndarray:
     """The coefficients of the `chosen` locations.
 
-    `penalties` has a row per variable: the pull of the shared further terms toward zero, then the pull of a
-    series' core terms, and of its further terms, toward the shared ones.
+    The four `penalties` pull the shared core terms and further terms toward zero, and a series' core terms
+    and further terms toward the shared ones.
     """
-    core = np.arange(sums.cross.shape[-1]) < n_core
-    toward_zero = np.where(core, _LEAST, penalties[:, :1])
-    toward_shared = np.where(core, penalties[:, 1:2], penalties[:, 2:])[:, None]
+    places = np.arange(sums.cross.shape[-1])
+    core = places < n_core
+    # After the constant, a core term's place is its lag, and older readings are expected to matter less.
+    toward_zero = np.where(core, penalties[0] * np.maximum(places, 0.1) ** 2, penalties[1])
+    toward_shared = np.where(core, penalties[2], penalties[3])
     shared = _ridge(sums.gram.sum(axis=1), sums.cross.sum(axis=1), toward_zero)[:, None]
     return _ridge(sums.gram[:, chosen], sums.cross[:, chosen] + toward_shared * shared, toward_shared)
 
@@ -49,7 +52,7 @@ def plain_autoregression(sums: OwnSums, n_core: int) -> np.ndarray:
     """The coefficients of least squares on each series' core terms alone."""
     coefficients = np.zeros_like(sums.cross)
     coefficients[..., :n_core] = _ridge(
-        sums.gram[..., :n_core, :n_core], sums.cross[..., :n_core], np.array(_LEAST)
+        sums.gram[..., :n_core, :n_core], sums.cross[..., :n_core], np.array(_TINY)
     )
     return coefficients
 
@@ -58,7 +61,7 @@ def _ridge(gram: np.ndarray, cross: np.ndarray, penalty: np.ndarray) -> np.ndarr
     return np.linalg.solve(gram + penalty[..., None] * np.eye(gram.shape[-1]), cross[..., None])[..., 0]
 
 
-def tune_own(earlier: OwnSums, later: OwnSums, n_core: int) -> np.ndarray:
+def tune_own(earlier: OwnSums, later: OwnSums, n_core: int, noise: float) -> np.ndarray:
     """The penalties with which the `earlier` rows best predict the `later`, by a search along each."""
     n_variables, n_locations, _ = earlier.cross.shape
     chosen = slice(None, None, 1 + n_variables * n_locations // _TUNED_SERIES)
@@ -67,12 +70,12 @@ def tune_own(earlier: OwnSums, later: OwnSums, n_core: int) -> np.ndarray:
 
     def loss(trial: np.ndarray) -> float:
         if tuple(trial) not in known:
-            weights = solve_own(earlier, np.tile(trial, (n_variables, 1)), n_core, chosen)
+            weights = solve_own(earlier, max(noise, _TINY) * trial, n_core, chosen)
             known[tuple(trial)] = float(np.sum(weights * ((gram @ weights[..., None])[..., 0] - 2 * cross)))
         return known[tuple(trial)]
 
-    best = np.array(_START)
-    for direction in 2 * [*np.eye(3)[::-1], *-np.eye(3)[::-1]]:
+    best = _START
+    for direction in 2 * [*np.eye(4)[:0:-1], *-np.eye(4)[:0:-1]]:
         while loss(trial := np.clip(best * 10**direction, _LEAST, _MOST)) < loss(best) - 1e-9:
             best = trial
-    return np.tile(best, (n_variables, 1))
+    return max(noise, _TINY) * best

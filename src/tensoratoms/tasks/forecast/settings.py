@@ -13,7 +13,7 @@ from tensoratoms.tasks.forecast.layout import Layout
 from tensoratoms.tasks.forecast.low_rank import METHODS
 from tensoratoms.tasks.forecast.similarity import checked_similarity, roughness, similarity_from_coordinates
 from tensoratoms.tasks.forecast.terms import find_seasons
-from tensoratoms.tasks.forecast.tuning import Choices
+from tensoratoms.tasks.forecast.trials import Choices
 from tensoratoms.tasks.forecast.units import observed_mean
 
 # A history needs this many rows beyond the lags: some to learn from, and some to choose settings on.
