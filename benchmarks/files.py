@@ -123,7 +123,7 @@ def overlap(data: Path, n_frames: int = 8000) -> Iterator[Result]:
             "the longer of reading and computing",
             fitting,
             longer,
-            note=f"{fitting / longer:.2f} times as long; reading {reading:.2f} s, computing {computing:.2f} s",
+            note=f"{fitting / longer:.2f} times as long; read {reading:.2f} s, compute {computing:.2f} s",
         )
 
 

@@ -57,7 +57,7 @@ def test_new_files_are_opened_and_prepared_as_the_old_were(ok):
 def test_labels_and_gaps_of_netcdf(ok):
     days, gappy = pd.date_range("2020-01-01", periods=30), np.where(MOVIE < 20, np.nan, MOVIE)
     xr.DataArray(gappy, {"time": days, "lat": np.arange(8) * 5}, ("time", "lat", "lon")).to_netcdf("sea.nc")
-    ok("fit sea.nc --tucker 2 --epochs 1")
+    ok("fit sea.nc --tucker 2 --standardize --epochs 1")
     ok("transform model.npz sea.nc -o codes.csv")
     ok("transform model.npz sea.nc --what imputed -o filled.nc")
     codes, filled = pd.read_csv("codes.csv"), xr.load_dataarray("filled.nc")

@@ -113,6 +113,7 @@ def test_video_frames(pattern, data):
             assert_array_equal(source.read(index, index + 1)[0], some[index])
 
 
+@pytest.mark.filterwarnings("ignore:.*never observed")  # Some longitudes are all land.
 @pytest.mark.parametrize(
     ("pattern", "key", "_", "options"), FILES + OTHERS, ids=[r[0] for r in FILES + OTHERS]
 )

@@ -25,7 +25,8 @@ class Checkpoints:
         settings = {name: value for name, value in estimator.get_params().items() if name != "n_jobs"}
         steps = [describe(step) for step in source.preprocessing]
         facts = type(estimator).__name__, settings, steps, source.shape, [file.name for file in files]
-        digest = hashlib.sha256(repr(facts).encode() + source.read(0, 1).tobytes()).hexdigest()[:8]
+        first = source.samples.values[:4096] if hasattr(source, "nnz") else source.read(0, 1)
+        digest = hashlib.sha256(repr(facts).encode() + first.tobytes()).hexdigest()[:8]
         self.output, self.path = output, output.with_name(f"{output.stem}.{digest}{_SUFFIX}")
         self.seconds, self.saved_at = seconds, time.monotonic()
         self.signal: int | None = None

@@ -10,7 +10,8 @@ import typer
 from tensoratoms.cli.checkpoints import Checkpoints
 from tensoratoms.cli.console import check_output, progress_bar
 from tensoratoms.cli.options import Data, Reading, Settings, input_files, numbers, with_groups
-from tensoratoms.cli.summary import dictionary_facts, print_facts, quoted
+from tensoratoms.cli.scheduler import Scheduler, connected
+from tensoratoms.cli.summary import counted, dictionary_facts, print_facts, quoted
 
 
 @with_groups
@@ -33,6 +34,7 @@ def fit(
     checkpoint_every: Annotated[
         float, typer.Option(metavar="SECONDS", min=0, help="How often progress is saved.")
     ] = 30,
+    scheduler: Scheduler = None,
     settings: Settings,
     reading: Reading,
 ) -> None:
@@ -69,14 +71,14 @@ def fit(
     if len(source) == 1:
         print(f"Warning: the data is one sample of {source.sample_shape}. Try --patch.", file=sys.stderr)
 
-    with progress_bar("Learning") as show, checkpoints.catching_signals():
+    with connected(scheduler) as client, progress_bar("Learning") as show, checkpoints.catching_signals():
 
         def callback(progress: Any) -> bool:
             current = progress.epoch + (progress.fraction != 1)
             show(progress.fraction, f"pass {current}, {progress.explained:.2%} explained")
             return checkpoints.after_step(progress.model)
 
-        model.set_params(callback=callback).fit(source, resume=resumed)
+        model.set_params(callback=callback).fit(source, resume=resumed, client=client)
 
     if checkpoints.stopped:
         print(
@@ -89,7 +91,7 @@ def fit(
     checkpoints.path.unlink(missing_ok=True)
     print_facts(
         {
-            "data": f"{len(source):,} samples of {source.sample_shape}",
+            "data": f"{counted(len(source), 'sample')} of {source.sample_shape}",
             **dictionary_facts(model),
             "time": f"{time.perf_counter() - started:.1f} s",
             "saved as": output,

@@ -36,7 +36,8 @@ def info(data: Data, *, reading: Reading) -> None:
         largest = max(shapes, key=lambda name: prod(shapes[name]))
         again = _command("info", data, replace(reading, key=largest))
         return print_facts({"files": _listed(files), "arrays": _arrays(shapes), "next": again})
-    return print_facts(_data_facts(data, files, reading, source))
+    facts = _sparse_facts if hasattr(source, "nnz") else _data_facts
+    return print_facts(facts(data, files, reading, source))
 
 
 def _model_facts(files: list[Path]) -> dict[str, Any]:
@@ -77,7 +78,8 @@ def _table_facts(data: list[str], path: Path, reading: Reading) -> dict[str, Any
     lines = [f"{name}: {kind}, {frame[name].nunique():,} distinct" for name, kind in kinds.items()]
     labels = [name for name, kind in kinds.items() if kind == "labels"] or list(kinds)[:1]
     index = ",".join(sorted(labels, key=lambda name: -frame[name].nunique()))
-    again = _command("info", data, replace(reading, index=index))
+    events = reading.count or (len(labels) > 1 and "numbers" not in kinds.values())
+    again = _command("info", data, replace(reading, index=index, count=events))
     return {"files": _listed([path]), "rows": f"{len(frame):,}", "columns": lines, "next": again}
 
 
@@ -98,6 +100,24 @@ def _data_facts(data: list[str], files: list[Path], reading: Reading, source: An
         "sample axes": axis_lines(source.axes[1:], source.sample_shape),
         **_value_facts(source),
         "next": f"{_command('fit', data, reading)} {_suggestion(source, reading)} -o model.npz",
+    }
+
+
+def _sparse_facts(data: list[str], files: list[Path], reading: Reading, source: Any) -> dict[str, Any]:
+    import numpy as np
+
+    values = source.samples.values
+    known, rank = values[~np.isnan(values)], min(10, max(1, len(source) - 1), prod(source.sample_shape))
+    signed = " --constraint none" * bool((known < 0).any())
+    return {
+        "files": _listed(files),
+        "shape": f"{source.shape}, sparse",
+        "samples": axis_lines(source.axes[:1], source.shape[:1], numbered=False),
+        "sample axes": axis_lines(source.axes[1:], source.sample_shape),
+        "entries": f"{source.nnz:,}, or {100 * source.nnz / prod(source.shape):.3g}%; all others are 0",
+        "values": f"{known.min():.6g} to {known.max():.6g}" if len(known) else "none",
+        "missing": f"{len(values) - len(known):,}",
+        "next": f"{_command('fit', data, reading)} --cp {rank}{signed} -o model.npz",
     }
 
 
@@ -138,6 +158,10 @@ def _suggestion(source: Any, reading: Reading) -> str:
         merged = [place - (grey and place > kinds.index("color")) for place in spatial]
         factor = round((prod(shape[place] for place in spatial[-2:]) / 65536) ** 0.5)
         options = " --grey" * grey + f" --downsample {factor}" * (factor > 1 and reading.downsample is None)
+        if (
+            source.axes[spatial[0] + 1].labels is not None
+        ):  # A field on a map swings both ways about its mean.
+            options += " --constraint none"
         rank = max(1, min(10, len(source) - 1))
         return f"--cp {rank} --center --merge {','.join(map(str, merged))}{options}"
     units_differ = (

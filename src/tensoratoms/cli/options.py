@@ -94,6 +94,7 @@ class Reading:
     absent: table.Absent = None
     duplicates: table.Duplicates = None
     every: table.Every = None
+    count: table.Count = False
     decimal: table.Decimal = None
     encoding: table.Encoding = None
     day_first: table.DayFirst = None
@@ -106,7 +107,11 @@ class Reading:
             name: numbers(getattr(self, name), f"--{name}") for name in ("downsample", "patch", "stride")
         }
         parsed |= {"sample_axis": _axes(self.sample_axis), "crop": _ranges(self.crop)}
-        parsed |= {"grey": self.grey or None, "standardize": self.standardize or None}
+        parsed |= {
+            "grey": self.grey or None,
+            "standardize": self.standardize or None,
+            "count": self.count or None,
+        }
         return table.table_options(**vars(self) | parsed)
 
     def open(self, data: list[str], model: Any = None) -> Any:

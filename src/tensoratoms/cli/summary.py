@@ -19,16 +19,21 @@ def quoted(word: Any) -> str:
     return shlex.quote(str(word))
 
 
+def counted(number: int, noun: str) -> str:
+    """A number with its noun, which is plural unless the number is 1."""
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
 def dictionary_facts(model: Any) -> dict[str, Any]:
     """What was learned, and how well it fits."""
     kind = type(model).__name__.removeprefix("Online")
     factors = ", ".join(" x ".join(map(str, factor.shape)) for factor in model.factors_)
     ending = "converged" if model.converged_ else "not converged"
     return {
-        "model": f"{kind}, {prod(model.code_shape_):,} atoms; factors of {factors}",
+        "model": f"{kind}, {counted(prod(model.code_shape_), 'atom')}; factors of {factors}",
         "explained": f"{model.explained_:.2%} of the sum of squares{' about the mean' * bool(model.center)}",
         "RMSE": f"{model.rmse_:.4g}",
-        "training": f"{model.n_iter_:,} pass(es), {model.n_samples_seen_:,} samples in all, {ending}",
+        "training": f"{counted(model.n_iter_, 'pass')}, {counted(model.n_samples_seen_, 'sample')} in all, {ending}",
     }
 
 

@@ -13,6 +13,7 @@ import typer
 
 from tensoratoms.cli.console import check_output, progress_bar
 from tensoratoms.cli.options import Data, Reading, input_files, with_groups
+from tensoratoms.cli.scheduler import Scheduler, connected
 
 
 class What(StrEnum):
@@ -39,6 +40,7 @@ def transform(
     what: Annotated[
         What, typer.Option(help="Errors are each sample's RMSE, an anomaly score. Imputed fills the gaps.")
     ] = What.codes,
+    scheduler: Scheduler = None,
     reading: Reading,
 ) -> None:
     """Write the codes, reconstructions or errors of data under a model.
@@ -69,10 +71,10 @@ def transform(
     if not isinstance(fitted, ta.OnlineTucker | ta.OnlineCP):
         raise ValueError(f"{model} holds a {type(fitted).__name__}. transform takes a model that fit wrote.")
     source = reading.open(data, fitted)
-    with progress_bar("Transforming") as show:
-        pieces = _shown(fitted.stream(source, what.value), len(source), show)
+    with connected(scheduler) as client, progress_bar("Transforming") as show:
+        pieces = _shown(fitted.stream(source, what.value, client=client), len(source), show)
         if like_data:
-            result = as_data(source, pieces)
+            result = as_data(source, pieces, reading.open(data, fitted) if what == What.imputed else None)
         elif what == What.codes:
             flat = (piece.reshape(len(piece), -1) for piece in pieces)
             result = per_sample(source, flat, (prod(fitted.code_shape_),), (Axis("atom"),))

@@ -27,8 +27,11 @@ def open_hdf5(path: Path, key: str | None) -> StoredArray:
 
 
 def open_file(path: Path) -> Any:
-    """The file closes when nothing refers to it. Whole chunks are read, so HDF5's own cache is off."""
-    return require("h5py", "HDF5").File(path, "r", rdcc_nbytes=0)
+    """The file closes when nothing refers to it.
+
+    HDF5 gets room for one chunk: with none it reads uncompressed chunks row by row, and more is of no use.
+    """
+    return require("h5py", "HDF5").File(path, "r", rdcc_nbytes=256 << 20, rdcc_nslots=1)
 
 
 def datasets(file: Any) -> dict[str, Any]:

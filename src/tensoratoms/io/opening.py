@@ -11,6 +11,7 @@ import numpy as np
 from tensoratoms.io.paths import TABLES, Paths, find_files
 from tensoratoms.io.source import KEYED, FileSource, axis_index, format_of, open_stored
 from tensoratoms.io.stored import check_size, decoding
+from tensoratoms.io.tns import is_tns, open_tns
 from tensoratoms.sources import preprocess
 from tensoratoms.sources.arrays import as_source
 from tensoratoms.sources.base import Axis, Source
@@ -19,7 +20,7 @@ from tensoratoms.sources.preprocess import Sizes, Step
 
 SampleAxis = int | str | Sequence[int | str] | None
 _TABLE_OPTIONS = (
-    *("index", "values", "missing", "absent", "duplicates", "every"),
+    *("index", "values", "missing", "absent", "duplicates", "every", "count"),
     *("decimal", "encoding", "day_first", "date_format", "timezone"),
 )
 
@@ -78,7 +79,8 @@ def open(
     **table_options
         For a long table: `index`, the columns that become axes, and `values`, those that hold the numbers.
         Also `missing`, `absent`, `duplicates`, `every`, `decimal`, `encoding`, `day_first`, `date_format`
-        and `timezone`, as described under "Tables".
+        and `timezone`, as described under "Tables". With `count=True` the rows are events, and give a
+        sparse tensor of their counts.
 
     Returns
     -------
@@ -124,10 +126,8 @@ def open_files(files: list[Path], choices: dict[str, Any], steps: list[Step]) ->
     if stray := [name for name in choices if (name in _TABLE_OPTIONS) != table]:
         advice = "Choose its columns with --index and --values" if table else "It is for tables"
         raise ValueError(f"The option {stray[0]} does not apply to {files[0]}. {advice}.")
-    if table:
-        from tensoratoms.io.long_table import open_table
-
-        source: Source = open_table(files, **choices)
+    if table or is_tns(files[0]):
+        source = _open_listed(files, **choices)
         source.preprocessing = record
         return preprocess.apply(source, steps)
 
@@ -149,6 +149,18 @@ def open_files(files: list[Path], choices: dict[str, Any], steps: list[Step]) ->
         record, steps = (*record, *each), steps[len(each) :]
     source.preprocessing = record
     return preprocess.apply(source, steps)
+
+
+def _open_listed(files: list[Path], count: bool = False, **choices: Any) -> Source:
+    """Files that list their entries, one a line."""
+    if any(map(is_tns, files)):
+        if "key" in choices or not all(map(is_tns, files)):
+            raise ValueError("A .tns file holds one array. It takes no key, and joins only other .tns files.")
+        return open_tns(files, **choices)
+    from tensoratoms.io.events import open_events
+    from tensoratoms.io.long_table import open_table
+
+    return open_events(files, **choices) if count else open_table(files, **choices)
 
 
 def _open_part(path: Path, key: str | None, sample_axis: Any, steps: list[Step]) -> Source:
@@ -185,7 +197,7 @@ def _sample_axes(path: Path, key: str | None, counted: Sequence[int | str]) -> l
 def read_array(path: Paths, key: str | None = None) -> tuple[np.ndarray, tuple[Axis, ...]]:
     """Read a whole array in the file's own shape, with its axes. Several files join as in `open`."""
     files = find_files(path)
-    if len(files) > 1 or files[0].suffix.lower() in TABLES:
+    if len(files) > 1 or files[0].suffix.lower() in TABLES or is_tns(files[0]):
         source = open_files(files, {"key": key}, [])
         check_size(files[0], source.shape, source.dtype)
         return np.require(source.read(0, len(source)), requirements="W"), source.axes

@@ -59,7 +59,7 @@ def open_stored(path: Path, key: str | None = None) -> StoredArray:
     if (suffix := format_of(path)) is None:
         raise ValueError(
             f"Cannot tell the format of {path} from its name. These are read: {' '.join(READERS)}, "
-            "and tables as .csv .tsv .parquet."
+            "sparse tensors as .tns .tns.gz, and tables as .csv .tsv .parquet."
         )
     module, function = READERS[suffix]
     with decoding(path):

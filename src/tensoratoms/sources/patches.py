@@ -108,6 +108,10 @@ class Patches(Source):
         count = prod(self.grid_shape) if self._drawn is None else len(self._drawn)
         super().__init__((count, *self._box[skipped:]), whole.dtype, (Axis("patch"), *axes[skipped:]))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process reads its own band."""
+        return {**vars(self), "_band": None}
+
     def _draw(self, n: int | None, order: str, random_state: Any) -> np.ndarray | None:
         """The flat grid position of each patch; None for the whole grid."""
         if order not in ("grid", "random", "walk"):

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensoratoms.sources.base import Axis, Source
 from tensoratoms.sources.patches import Patches, positive_sizes
+from tensoratoms.sources.sparse import SparseSource
 from tensoratoms.sources.steps import Cropped, Downsampled, Flattened, Grey, Standardized, color_axis
 
 Step = dict[str, Any]
@@ -64,6 +65,11 @@ def _ends(kept: Any) -> list[int | None]:
 def apply(source: Source, steps: Iterable[Step]) -> Source:
     """Stack lazy steps on a source. Only a new "standardize" reads anything."""
     for step in steps:
+        if isinstance(source, SparseSource):
+            raise ValueError(
+                f"The step {step['step']!r} is for dense samples, and these are sparse. Leave it out, "
+                "or make a small tensor dense with numpy.asarray."
+            )
         if step["step"] == "standardize" and "mean" not in step:
             step = {**step, **_moments(source)}
         result = _applied(source, step)
