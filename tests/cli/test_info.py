@@ -49,6 +49,7 @@ def _table(name):
 FILES = {
     "my movie.npy": lambda name: np.save(name, MOVIE),
     "series.npy": lambda name: np.save(name, MOVIE[:, 0]),
+    "signal.npy": lambda name: np.save(name, MOVIE.ravel()),
     "two.npz": lambda name: np.savez(name, red=MOVIE, green=MOVIE),
     "stack.tif": lambda name: tifffile.imwrite(name, MOVIE),
     "color.tif": lambda name: tifffile.imwrite(name, MOVIE.reshape(20, 5, 6, 3).astype("u1")),
@@ -77,6 +78,13 @@ def test_a_forecaster(run):
     ta.Forecaster(lags=2, rank=0).fit(MOVIE[:, :3, 0]).save("f.npz")
     shown = facts(run("info", "f.npz"))
     assert (shown["model"], shown["steps seen"]) == ("Forecaster", "20")
+
+
+def test_a_topic_model(run):
+    texts = ["rain storm flood", "goal match team"] * 40
+    ta.DynamicTopics(n_topics=2).fit(texts, 1990 + np.arange(80) // 8).save("t.npz")
+    result = run("info", "t.npz")
+    assert "DynamicTopics" in result.out and "storm" in result.out
 
 
 def test_a_cut_off_model(run, folder):

@@ -75,6 +75,8 @@ def test_patches_become_a_picture_and_windows_a_video(ok):
     ok("fit photo.png --patch 4,4 --n-patches 40 --tucker 4,4,3 --constraint orthogonal --epochs 1")
     ok("transform model.npz photo.png --what reconstruction -o rebuilt.png")
     assert_array_equal(ta.open("rebuilt.png"), ta.open("photo.png"))
+    ok("transform model.npz photo.png --stride 4 -o codes.npy")
+    assert np.load("codes.npy").shape == (2 * 2, 48)
     ok("fit bytes.npy --window 3 --tucker 3,8,6 --constraint orthogonal --epochs 1")
     ok("transform model.npz bytes.npy --what reconstruction -o rebuilt.mkv")
     assert_array_equal(ta.open("rebuilt.mkv"), MOVIE.astype(np.uint8))

@@ -60,7 +60,7 @@ def test_absurd_headers_are_refused_at_once(tmp_path):
     for name, message in [
         ("a.npy", "header describes"),
         ("wide.h5", "the limit is 8 GiB"),
-        ("long.h5", "an axis may have"),
+        ("long.h5", "the limit is 64 TiB"),
         ("a.png", "the limit for this format"),
     ]:
         with pytest.raises(ValueError, match=message):

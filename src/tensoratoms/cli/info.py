@@ -146,6 +146,8 @@ def _suggestion(source: Any, reading: Reading) -> str:
     shape, kinds = source.sample_shape, [axis.kind for axis in source.axes[1:]]
     spatial = [place for place, kind in enumerate(kinds) if kind == "space"]
     cut = reading.patch is not None
+    if not shape:
+        return f"--tucker {min(5, len(source))} --window {min(20, len(source))}"
     if source.axes[0].name == "file" and len(source) < 50 and not cut:
         patch = [
             min(size, 8) if place in spatial or not spatial else size for place, size in enumerate(shape)
@@ -167,7 +169,7 @@ def _suggestion(source: Any, reading: Reading) -> str:
     units_differ = (
         reading.index is not None and not reading.standardize and source.axes[-1].name == "variable"
     )
-    return f"--tucker {_ranks(shape, 5) or 1}{' --standardize' * units_differ}"
+    return f"--tucker {_ranks(shape, 5)}{' --standardize' * units_differ}"
 
 
 def _ranks(shape: Any, most: int) -> str:

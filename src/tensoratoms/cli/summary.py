@@ -28,12 +28,13 @@ def dictionary_facts(model: Any) -> dict[str, Any]:
     """What was learned, and how well it fits."""
     kind = type(model).__name__.removeprefix("Online")
     factors = ", ".join(" x ".join(map(str, factor.shape)) for factor in model.factors_)
+    work = f"{counted(model.n_iter_, 'pass')}, {counted(model.n_samples_seen_, 'sample')} in all"
     ending = "converged" if model.converged_ else "not converged"
     return {
         "model": f"{kind}, {counted(prod(model.code_shape_), 'atom')}; factors of {factors}",
         "explained": f"{model.explained_:.2%} of the sum of squares{' about the mean' * bool(model.center)}",
         "RMSE": f"{model.rmse_:.4g}",
-        "training": f"{counted(model.n_iter_, 'pass')}, {counted(model.n_samples_seen_, 'sample')} in all, {ending}",
+        "training": f"{work}, {ending}",
     }
 
 

@@ -57,6 +57,7 @@ def transform(
     from tensoratoms.io.video import VIDEO_SUFFIXES
     from tensoratoms.io.writing import ARRAY_SUFFIXES, check_array_suffix, write_pieces
     from tensoratoms.sources.base import Axis
+    from tensoratoms.sources.preprocess import unprocessed
     from tensoratoms.sources.results import as_data, per_sample
 
     like_data, suffix = what in (What.reconstruction, What.imputed), output.suffix.lower()
@@ -83,7 +84,7 @@ def transform(
         if suffix in ARRAY_SUFFIXES:
             write_pieces(output, result.pieces, result.shape, result.axes, what.value)
         else:
-            _write_pictures(output, result, vars(source).get("unprocessed", source))
+            _write_pictures(output, result, unprocessed(source))
     print(f"Wrote {output}: {what.value} of shape {result.shape}, in {time.perf_counter() - started:.1f} s.")
 
 

@@ -87,12 +87,15 @@ def open(
     Source
         It has `shape`, `dtype` and `axes`; `read(start, stop)`, `batches()` and `numpy.asarray` give values.
     """
+    learned = [] if like is None else like.preprocessing_
+    if stride is not None or n_patches is not None:  # These may be new, while the shape is the model's.
+        patch = patch or next((step["shape"] for step in learned if step["step"] == "patches"), None)
+        window = window or next((step["length"] for step in learned if step["step"] == "window"), None)
     steps = preprocess.plan(crop, grey, downsample, window, patch, stride, n_patches, standardize)
     if stray := set(table_options) - set(_TABLE_OPTIONS):
         raise TypeError(f"open() got an unexpected keyword argument {stray.pop()!r}")
     given = {"key": key, "sample_axis": sample_axis, **table_options}
     choices = {name: value for name, value in given.items() if value is not None}
-    learned = [] if like is None else like.preprocessing_
     if not _names_files(data):
         if choices:
             raise ValueError(f"{next(iter(choices))}= is for files. Index or transpose an array yourself.")

@@ -18,7 +18,7 @@ TABLES = (".csv", ".tsv", ".parquet")
 def find_files(paths: Paths) -> list[Path]:
     """The files that `paths` stands for. A list keeps its order; folders and patterns give natural order."""
     names = [paths] if isinstance(paths, str | os.PathLike) else paths
-    return [file for name in names for file in _expanded(Path(name).expanduser())]
+    return [file for name in names for file in _expanded(Path(name))]
 
 
 def natural_order(paths: Sequence[Path]) -> list[Path]:
@@ -32,6 +32,7 @@ def natural_order(paths: Sequence[Path]) -> list[Path]:
 
 
 def _expanded(path: Path) -> list[Path]:
+    path = path.expanduser() if path.parts[:1] == ("~",) else path
     if path.is_dir() and format_of(path) is None:
         return _folder(path)
     if path.exists():

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensoratoms.io.stored import MAX_LENGTH, StoredArray, check_size, damaged, decoding
+from tensoratoms.io.stored import MAX_ARRAY_BYTES, StoredArray, check_size, damaged, decoding
 from tensoratoms.sources.base import Axis, Source
 
 # The most that is decoded ahead of a request because it shares the request's chunks.
@@ -70,8 +70,8 @@ def open_stored(path: Path, key: str | None = None) -> StoredArray:
         raise ValueError(f"{path} holds values of type {array.dtype}. Only real numbers can be used.")
     if not array.shape or 0 in array.shape:
         raise ValueError(f"{path} holds no samples: its array has shape {array.shape}.")
-    if not all(0 < size <= MAX_LENGTH for size in array.shape):
-        raise damaged(path, f"its header claims shape {array.shape}; an axis may have {MAX_LENGTH:,} entries")
+    if min(array.shape) < 0 or prod(map(int, array.shape)) * array.dtype.itemsize > MAX_ARRAY_BYTES:
+        raise damaged(path, f"it claims shape {array.shape}, and the limit is {MAX_ARRAY_BYTES >> 40} TiB")
     array.axes = array.axes or tuple(Axis(f"axis {index}") for index in range(len(array.shape)))
     return array
 

@@ -14,7 +14,7 @@ from tensoratoms.sources.base import Axis
 
 # Past these, a header is taken for damaged. An array that can only be read whole counts as a sample.
 MAX_SAMPLE_BYTES = 8 << 30
-MAX_LENGTH = 1 << 36
+MAX_ARRAY_BYTES = 64 << 40
 
 Shapes = dict[str, tuple[int, ...]]
 Y, X, COLOR = Axis("y", "space"), Axis("x", "space"), Axis("color", "color")
@@ -160,7 +160,7 @@ def decoding(path: Path) -> Iterator[None]:
         if _raised_here(error):
             raise
         reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-        raise damaged(path, reason) from error
+        raise damaged(path, f"or of another format: {reason}") from error
 
 
 def _raised_here(error: Exception) -> bool:

@@ -75,9 +75,14 @@ def apply(source: Source, steps: Iterable[Step]) -> Source:
         result = _applied(source, step)
         result = copy(source) if result is source else result
         result.preprocessing = (*source.preprocessing, step)
-        vars(result)["unprocessed"] = vars(source).get("unprocessed", source)
+        vars(result)["_unprocessed"] = unprocessed(source)
         source = result
     return source
+
+
+def unprocessed(source: Source) -> Source:
+    """The source on which `apply` stacked its first step."""
+    return vars(source).get("_unprocessed", source)
 
 
 def merged(own: Iterable[Step], learned: Iterable[Step]) -> list[Step]:
@@ -105,7 +110,7 @@ def repeat(source: Source, learned: Iterable[Step]) -> Source:
         return source
     if isinstance(source, Patches) and not source.preprocessing:  # Cut by hand, from an array that was ready.
         return apply(source, [step for step in steps if step["step"] == "standardize"])
-    raw = vars(source).get("unprocessed", source)
+    raw = unprocessed(source)
     done = {step["step"] for step in raw.preprocessing}
     return apply(raw, [step for step in steps if step["step"] not in done])
 
