@@ -38,6 +38,10 @@ Every = Annotated[
         "--every", metavar="STEP", help="Table: average rows into steps such as 15min, 1d or 1month."
     ),
 ]
+Count = Annotated[
+    bool,
+    typer.Option("--count", help="Table: rows are events. Count them, or add up --values, in a sparse tensor."),
+]
 Decimal = Annotated[
     str | None, typer.Option("--decimal", metavar=".|,", help="Table: the decimal mark, if it is ambiguous.")
 ]

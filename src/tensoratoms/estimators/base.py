@@ -23,12 +23,14 @@ from tensoratoms.kernels.threads import using_threads
 from tensoratoms.learning.loop import MOST_EPOCHS, learn, learn_once
 from tensoratoms.learning.samples import Samples
 from tensoratoms.learning.schedule import HalfLife, Power
+from tensoratoms.learning.sparse import adapted
 from tensoratoms.learning.start import pilot_length
 from tensoratoms.learning.state import Settings, State
 from tensoratoms.models.base import Dictionary
 from tensoratoms.sources.arrays import as_source
 from tensoratoms.sources.base import Source
 from tensoratoms.sources.gate import check_samples
+from tensoratoms.sources.sparse import SparseSource
 from tensoratoms.sources.stream import batches_of
 
 
@@ -94,18 +96,19 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
         self.verbose = verbose
         self.callback = callback
 
-    def fit(self, X: Any, y: Any = None, *, resume: bool = False) -> Self:
+    def fit(self, X: Any, y: Any = None, *, resume: bool = False, client: Any = None) -> Self:
         """Learn from an array, a source or an iterator of batches.
 
         With `resume`, a model that was stopped or saved during a fit on the same data goes on from there.
+        With `client`, a `dask.distributed.Client`, its workers read and code the samples.
         """
         with using_threads(self.n_jobs):
-            if isinstance(X, Iterator):
+            if isinstance(X, Iterator) and client is None:
                 if resume:
                     raise ValueError("An iterator cannot be rewound, so it cannot resume. Use partial_fit.")
                 finished = self._fit_stream(X)
             else:
-                finished = self._fit_source(X, resume and self.__sklearn_is_fitted__())
+                finished = self._fit_source(X, resume and self.__sklearn_is_fitted__(), client)
         if finished:
             self._warn_of_limits()
         return self
@@ -124,9 +127,9 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
                 self._settings, self._learned = settings, state
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Codes, as `(n_samples, n_atoms)`."""
-        return self._collect(X, "codes")
+    def transform(self, X: Any, *, client: Any = None) -> np.ndarray:
+        """Codes, as `(n_samples, n_atoms)`. With a Dask `client`, its workers read and code the samples."""
+        return self._collect(X, "codes", client)
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
         """`fit`, then `transform`."""
@@ -134,7 +137,7 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
             raise ValueError(
                 "fit_transform reads the data twice. Pass an array or a source, not an iterator."
             )
-        return self.fit(X, y, **options).transform(X)
+        return self.fit(X, y, **options).transform(X, client=options.get("client"))
 
     def save(self, path: PathLike) -> None:
         """Write the model, with all that it needs to go on learning. `tensoratoms.load` reads it."""
@@ -149,6 +152,7 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        tags.input_tags.sparse = not self.center
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -192,7 +196,7 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
             source.preprocessing,
         )
 
-    def _fit_source(self, X: Any, resume: bool) -> bool:
+    def _fit_source(self, X: Any, resume: bool, client: Any) -> bool:
         source = self._first_source(X)
         if len(source) == 0:
             raise ValueError(f"There are no samples to learn from: the data has shape {source.shape}.")
@@ -204,7 +208,13 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
             )
         settings = self._current_settings() if resume else self._resolve(source.sample_shape)
         first = self._learned if resume else replace(self._blank(), length=len(source))
-        with closing(learn(settings, first, Samples(settings, source))) as states:
+        if client is None:
+            samples = Samples(adapted(settings, source), source)
+        else:
+            from tensoratoms.learning.cluster.samples import ClusterSamples
+
+            samples = ClusterSamples(settings, source, client, self.n_jobs)
+        with closing(learn(samples.settings, first, samples)) as states:
             for steps, state in enumerate(states):
                 if steps == 0:
                     self._describe(X, source)
@@ -213,10 +223,11 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
         return True
 
     def _fit_stream(self, X: Iterator[Any]) -> bool:
-        def wanted(shape: tuple[int, ...]) -> int:
-            settings = self._resolve(shape)
+        def wanted(source: Source) -> int:
+            settings = self._resolve(source.sample_shape)
             warm = isinstance(settings.init, str) and settings.batch_size == "auto"
-            return min(pilot_length(settings), 512) if warm else 0
+            count = 512 if isinstance(source, SparseSource) else pilot_length(settings)
+            return min(count, 512) if warm else 0
 
         state = self._blank()
         for source in batches_of(X, wanted):

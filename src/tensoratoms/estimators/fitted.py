@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from math import prod
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from sklearn.utils.validation import validate_data
 
 from tensoratoms.kernels.rank_one import khatri_rao
 from tensoratoms.kernels.threads import using_threads
+from tensoratoms.learning.sparse import adapted
 from tensoratoms.learning.state import Settings, State, errors
 from tensoratoms.models.base import Dictionary
 from tensoratoms.models.restart import spare_columns
@@ -20,6 +22,7 @@ from tensoratoms.sources.base import Axis, Source, float_type
 from tensoratoms.sources.feed import Feed
 from tensoratoms.sources.gate import Window, check_samples
 from tensoratoms.sources.preprocess import repeat
+from tensoratoms.sources.sparse import SparseSource, dense_source, require_dense_fits
 
 Output = Literal["codes", "reconstruction", "errors", "imputed"]
 _MOST_ATOM_ENTRIES = 1 << 28
@@ -156,6 +159,7 @@ class FittedDictionary:
             raise ValueError(
                 f"Expected codes of shape {' or '.join(map(str, set(shapes)))} each; got {codes.shape}."
             )
+        require_dense_fits(self.sample_shape_)
         dtype, codes = float_type(codes.dtype), codes.reshape(len(codes), self._n_features_out)
         with using_threads(self.n_jobs):
             return self._restored(self._state.dictionary(self._settings, dtype).reconstruct(codes))
@@ -180,12 +184,23 @@ class FittedDictionary:
                 energy, residual = energy + sums[0].sum(), residual + sums[1].sum()
         return float(1 - residual / energy) if energy else 1.0
 
-    def stream(self, X: Any, what: Output = "codes") -> Iterator[np.ndarray]:
+    def stream(self, X: Any, what: Output = "codes", *, client: Any = None) -> Iterator[np.ndarray]:
         """Yield results piece by piece, in constant memory. `"errors"` is each sample's RMSE."""
         if what not in ("codes", "reconstruction", "errors", "imputed"):
             raise ValueError(f"what must be 'codes', 'reconstruction', 'errors' or 'imputed'; got {what!r}.")
         for source in self._sources(X):
-            yield from self._results(source, what)
+            yield from self._results_from(client, source, what)
+
+    def _results_from(self, client: Any, source: Source, what: Output) -> Iterator[np.ndarray]:
+        """Results from this process or, with a client, from its workers."""
+        if client is None or len(source) == 0:
+            return self._results(source, what)
+        from tensoratoms.learning.cluster.crew import Crew
+
+        coder = FittedDictionary()
+        coder.n_jobs, coder._settings, coder._learned = self.n_jobs, self._settings, self._state.for_coding()
+        crew = Crew(client, source, self._settings.piece_length, self.n_jobs)
+        return crew.stream(partial(coder._results, what=what))
 
     def _sources(self, X: Any) -> Iterator[Source]:
         for batch in X if isinstance(X, Iterator) else [X]:
@@ -198,6 +213,8 @@ class FittedDictionary:
             repeat(X, self.preprocessing_) if isinstance(X, Source) and self.preprocessing_ else as_source(X)
         )
         check_samples(source)
+        if isinstance(source, SparseSource):
+            source = source.matching(expected, self.axes_)
         if hasattr(X, "iloc") or hasattr(self, "feature_names_in_"):
             validate_data(self, X, skip_check_array=True, reset=False)
         if source.sample_shape != expected:
@@ -211,18 +228,20 @@ class FittedDictionary:
             )
         return source
 
-    def _pieces(self, source: Source) -> Iterator[tuple[Dictionary, Any, Window]]:
-        state, settings = self._state, self._settings
+    def _pieces(self, source: Source, windows: Any = None) -> Iterator[tuple[Dictionary, Any, Window]]:
+        """All samples of a source, or those in `windows`."""
+        state, settings = self._state, adapted(self._settings, source)
         dictionary = state.dictionary(settings, state.dtype(source.dtype))
         with closing(Feed(source, settings.piece_length)) as feed:
-            for window in feed.take(len(source)):
+            for window in windows or feed.take(len(source)):
                 with using_threads(self.n_jobs):
                     piece = state.admit(settings, window)
                 yield dictionary, piece, window
 
-    def _results(self, source: Source, what: Output) -> Iterator[np.ndarray]:
+    def _results(self, source: Source, what: Output, windows: Any = None) -> Iterator[np.ndarray]:
         dtype = float_type(source.dtype)
-        for dictionary, piece, window in self._pieces(source):
+        source = dense_source(source) if what in ("reconstruction", "imputed") else source
+        for dictionary, piece, window in self._pieces(source, windows):
             with using_threads(self.n_jobs):
                 if what == "errors":
                     _, residual, entries = dictionary.errors(piece)
@@ -251,15 +270,17 @@ class FittedDictionary:
             flat += self._state.mean.astype(flat.dtype)
         return self._settings.layout.restored(flat)
 
-    def _collect(self, X: Any, what: Output) -> np.ndarray:
+    def _collect(self, X: Any, what: Output, client: Any = None) -> np.ndarray:
         if isinstance(X, Iterator):
-            parts = [self._collect(batch, what) for batch in X]
+            parts = [self._collect(batch, what, client) for batch in X]
             return np.concatenate(parts) if parts else self._collect(np.empty((0, *self.sample_shape_)), what)
         source = self._checked(X)
         shape = (self._n_features_out,) if what == "codes" else self.sample_shape_
-        if 0 < len(source) <= self._settings.piece_length:
+        if what != "codes":
+            source = dense_source(source)
+        if 0 < len(source) <= self._settings.piece_length and client is None:
             return list(self._results(source, what))[0]  # noqa: RUF015
         result, filled = np.empty((len(source), *shape), float_type(source.dtype)), 0
-        for part in self._results(source, what):
+        for part in self._results_from(client, source, what):
             result[filled : filled + len(part)], filled = part, filled + len(part)
         return result

@@ -34,6 +34,18 @@ def open_table(
     **options: Any,
 ) -> "LongTable":
     """Open one table, or several with the same columns, as a tensor. See `read_table` and `LongTable`."""
+    return LongTable(*read_long(path, index, values, decimal, missing, encoding), **options)
+
+
+def read_long(
+    path: PathLike | Sequence[PathLike],
+    index: str | Sequence[str] | None = None,
+    values: str | Sequence[str] | None = None,
+    decimal: str | None = None,
+    missing: Collection[str | float] = (),
+    encoding: str = "utf-8-sig",
+) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """The rows of one or more tables, with `index` and `values` as lists."""
     index, values = _names(index), _names(values)
     paths = [path] if isinstance(path, str) or not isinstance(path, Sequence) else path
     frames = [
@@ -42,7 +54,7 @@ def open_table(
     ]
     if len(frames) > 1:
         frames = [frame.rename(f"{{}} of {one}".format) for one, frame in zip(paths, frames, strict=True)]
-    return LongTable(pd.concat(frames), index, values, **options)
+    return pd.concat(frames), index, values
 
 
 class LongTable(Source):
@@ -87,15 +99,16 @@ class LongTable(Source):
         codes, self.indexes = [], []
         for place, name in enumerate(index):
             # A date format belongs to the first column, or to one that is plainly dates.
-            labels = _read_labels(frame[name], repeated, date_options, insist=place == 0)
-            places, distinct = _axis_of(labels, every if place == 0 else None, most_cells(len(frame)))
+            labels = read_labels(frame[name], repeated, date_options, insist=place == 0)
+            places, distinct = axis_of(labels, every if place == 0 else None, most_cells(len(frame)))
             codes.append(places)
             self.indexes.append(distinct.rename(name))
         sizes = [len(labels) for labels in self.indexes]
         if prod(sizes) * len(self.values) > most_cells(len(frame) * len(self.values)):
             raise ValueError(
                 f"The index columns span {' x '.join(f'{size:,}' for size in sizes)} combinations, and "
-                f"there are only {len(frame):,} rows. Use fewer index columns, or coarser times with --every."
+                f"there are only {len(frame):,} rows. Use fewer index columns, or coarser times with --every; "
+                "if an absent row means zero, add --count."
             )
         cells = np.ravel_multi_index(codes, sizes)
         readings = pd.DataFrame(
@@ -107,7 +120,7 @@ class LongTable(Source):
         self._cells, self._readings, self._absent = readings.index.to_numpy(), readings.to_numpy(), absent
         self._others = frame.drop(columns=[*index, *self.values]).set_axis(cells)
         self._columns = list(frame.columns)
-        axes = [_describe_axis(labels) for labels in self.indexes]
+        axes = [describe_axis(labels) for labels in self.indexes]
         if len(self.values) > 1 or len(index) == 1:
             sizes.append(len(self.values))
             axes.append(Axis("variable", "category", np.array(self.values)))
@@ -163,12 +176,13 @@ def _choose_columns(frame: pd.DataFrame, index: list[str], values: list[str]) ->
     values = values or [name for name in others if holds_numbers(frame[name])]
     if not values:
         raise ValueError(
-            f"No column holds numbers, apart from the labels. Name one of {listed} with --values."
+            f"No column holds numbers, apart from the labels. Name one of {listed} with --values, "
+            "or count the rows with --count."
         )
     return index, values
 
 
-def _read_labels(
+def read_labels(
     column: pd.Series, repeated: np.ndarray, date_options: dict[str, Any], insist: bool
 ) -> pd.Index:
     """Dates, numbers or else texts. Years stay numbers, and identifiers such as 007 stay text."""
@@ -206,7 +220,7 @@ def _read_labels(
     return pd.Index(texts, dtype=object)[codes]
 
 
-def _axis_of(labels: pd.Index, every: str | None, longest: int) -> tuple[np.ndarray, pd.Index]:
+def axis_of(labels: pd.Index, every: str | None, longest: int) -> tuple[np.ndarray, pd.Index]:
     """Each row's position, and the axis's labels in order."""
     codes, distinct = pd.factorize(labels)
     if every is not None and distinct.dtype.kind == "O":
@@ -255,7 +269,7 @@ def _merge_duplicates(readings: pd.DataFrame, labels: pd.DataFrame, rule: str) -
     return groups.last()
 
 
-def _describe_axis(labels: pd.Index) -> Axis:
+def describe_axis(labels: pd.Index) -> Axis:
     if isinstance(labels, pd.DatetimeIndex):
         return Axis(str(labels.name), "time", labels.to_numpy("M8[us]"))
     if labels.dtype.kind == "O":

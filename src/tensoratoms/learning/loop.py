@@ -8,10 +8,11 @@ import numpy as np
 from tensoratoms.learning.moments import add_to_scale, needs_scale
 from tensoratoms.learning.samples import Samples
 from tensoratoms.learning.schedule import Harmonic
-from tensoratoms.learning.start import pilot_length, start, sweep_tolerance
+from tensoratoms.learning.sparse import SparseSettings, adapted, sparse_sweep
+from tensoratoms.learning.start import pilot_length, start
 from tensoratoms.learning.state import SCALE_SAMPLES, Settings, State
 from tensoratoms.learning.step import measure, step
-from tensoratoms.learning.sweeps import TUNE, objective, sweep, trial_factors
+from tensoratoms.learning.sweeps import TUNE, objective, sweep, sweep_tolerance, trial_factors
 from tensoratoms.sources.base import Source
 from tensoratoms.sources.feed import Feed, windows_between
 from tensoratoms.sources.gate import Window
@@ -23,6 +24,7 @@ _SMALLEST_BATCH = 64
 
 def learn_once(settings: Settings, state: State, source: Source, first: int = 0) -> Iterator[State]:
     """Yield the state after each step on one batch of a stream. `first` numbers its first sample."""
+    settings = adapted(settings, source)
     if not state.factors:
         rows = np.random.default_rng(state.seed).permutation(len(source))[: pilot_length(settings)]
         state = start(
@@ -51,7 +53,11 @@ def learn(settings: Settings, state: State, samples: Samples) -> Iterator[State]
             with samples.one_pass() as measure_next:
                 batch = measure_next(state, len(samples), trial_factors(state), False)
             state = replace(state, seen=state.seen + len(samples), epoch=state.epoch + 1)
-            sweep(settings, state, batch, sweep_tolerance(settings, len(samples)))
+            if isinstance(settings, SparseSettings):
+                whole = next(windows_between(samples.source, 0, len(samples), len(samples)))
+                state = sparse_sweep(settings, state, batch, whole)
+            else:
+                sweep(settings, state, batch, sweep_tolerance(settings, len(samples)))
             yield state
         else:
             for state in _online_pass(settings, state, samples):  # noqa: B020
@@ -64,6 +70,8 @@ def _sweeps(settings: Settings, state: State, length: int) -> bool:
         return settings.batch_size == "full"
     if state.position or settings.max_epochs == 1:
         return False
+    if isinstance(settings, SparseSettings):
+        return True
     memory = settings.schedule.memory(state.clock(settings))
     small = length <= pilot_length(settings) or length <= 2 * state.head
     return small or (state.epoch > 0 and (length <= 4 * memory or not settings.shuffle))
@@ -119,6 +127,8 @@ def _batch_size(settings: Settings, state: State, length: int) -> int:
     if isinstance(settings.batch_size, int):
         return settings.batch_size
     least = min(TUNE.get("least", _SMALLEST_BATCH) * state.lanes, max(1, length // 8))
+    if isinstance(settings, SparseSettings):
+        least = max(least, settings.step_length)
     size = max(least, int(settings.schedule.memory(state.clock(settings)) * TUNE.get("share", 0.25)))
     if state.head:  # After a converged start the factors hardly move, and short steps would only cost time.
         size = max(size, min(state.head * 4, length // 4))

@@ -7,7 +7,8 @@ import numpy as np
 from tensoratoms.learning.schedule import HalfLife
 from tensoratoms.learning.state import SCALE_SAMPLES, Settings, State
 from tensoratoms.sources.base import float_type
-from tensoratoms.sources.gate import Window, admit
+from tensoratoms.sources.gate import Piece, Window, admit
+from tensoratoms.sources.sparse import SparseSamples
 
 
 def add_to_mean(settings: Settings, state: State, window: Window) -> None:
@@ -35,13 +36,19 @@ def needs_scale(settings: Settings, state: State) -> bool:
     return settings.form.penalized and settings.scale is None and len(state.sizes) < SCALE_SAMPLES
 
 
+def _root_mean_squares(piece: Piece) -> np.ndarray:
+    if isinstance(piece.data, SparseSamples):
+        return piece.data[piece.rows].root_mean_squares()
+    values = piece.checked()
+    count = (values == values).sum(axis=1)
+    values = np.nan_to_num(values, copy=False)
+    return np.sqrt(np.einsum("ij,ij->i", values, values, dtype=np.float64) / np.maximum(count, 1))
+
+
 def add_to_scale(settings: Settings, state: State, window: Window) -> None:
     for start in range(0, len(window.rows), SCALE_SAMPLES):
         if not needs_scale(settings, state):
             return
-        values = state.admit(settings, window.part(slice(start, start + SCALE_SAMPLES))).checked()
-        count = (values == values).sum(axis=1)
-        values = np.nan_to_num(values, copy=False)
-        sizes = np.sqrt(np.einsum("ij,ij->i", values, values, dtype=np.float64) / np.maximum(count, 1))
+        sizes = _root_mean_squares(state.admit(settings, window.part(slice(start, start + SCALE_SAMPLES))))
         state.sizes = (*state.sizes, *sizes[sizes > 0].tolist())[:SCALE_SAMPLES]
         state.scale = median(state.sizes) if state.sizes else 0.0

@@ -222,20 +222,24 @@ class Dictionary(ABC):
         """Factors that lower the surrogate. `stats`, per sample, is changed to match their new scales."""
         form, factors = self.form, list(self.factors)
         sweeps = sweeps if "atoms" in stats and len(form.learned) > 1 else 1
-        rules: dict[str, Any] = {
-            "unit": form.penalized and not ridge,
-            "radius": radius / sweeps,
-            "damping": 1e-7 if self.dtype == np.float32 else 1e-13,
-        }
         for mode in form.learned * sweeps:
-            cross, gram = self.cross(stats, factors, mode), self.gram(stats, factors, mode)
-            constraint = None if gram.ndim == 3 and self.spans_only(mode) else form.constraints[mode]
-            gram = gram + ridge * np.eye(form.ranks[mode]) if ridge else gram
-            factors[mode] = update_factor(
-                factors[mode], cross, gram, constraint, sparsity=form.sparsity[mode], **rules
-            )
+            factors[mode] = self.updated_factor(stats, factors, mode, radius / sweeps, ridge)
         self._fix_scales(stats, factors)
         return factors
+
+    def updated_factor(
+        self, stats: Statistics, factors: list[np.ndarray], mode: int, radius: float, ridge: float
+    ) -> np.ndarray:
+        form = self.form
+        rules: dict[str, Any] = {
+            "unit": form.penalized and not ridge,
+            "radius": radius,
+            "damping": 1e-7 if self.dtype == np.float32 else 1e-13,
+        }
+        cross, gram = self.cross(stats, factors, mode), self.gram(stats, factors, mode)
+        constraint = None if gram.ndim == 3 and self.spans_only(mode) else form.constraints[mode]
+        gram = gram + ridge * np.eye(form.ranks[mode]) if ridge else gram
+        return update_factor(factors[mode], cross, gram, constraint, sparsity=form.sparsity[mode], **rules)
 
     def _fix_scales(self, stats: Statistics, factors: list[np.ndarray]) -> None:
         """Make atoms unit-norm, or balance the factors under a ridge, without changing the surrogate."""

@@ -1,10 +1,13 @@
 """Giving a useless atom a new job: the rank-one part of what the others leave unexplained."""
 
+from collections.abc import Iterator
 from math import prod
 
 import numpy as np
 
 from tensoratoms.models.base import Dictionary, Form, change_basis, column_norms
+from tensoratoms.models.sparse import SparseDictionary
+from tensoratoms.models.sparse_atoms import residual_atoms
 from tensoratoms.models.statistics import Statistics
 from tensoratoms.sources.gate import Piece
 
@@ -83,19 +86,10 @@ def restarted(
 
     The statistics of those columns are cleared. None if there was nothing to gain.
     """
-    form = dictionary.form
-    most = max(4, min(_MOST_SAMPLES, _MOST_ENTRIES // piece.layout.size))
-    part = piece.part(slice(None, None, -(-len(piece.rows) // most)))
-    values = np.nan_to_num(part.checked() - dictionary.reconstruct(dictionary.encode(part)), copy=False)
-    residual = values.astype(np.float64).reshape(len(values), *piece.layout.shape)
-    least_gain = max(least_gain * len(part.rows) / len(piece.rows), 1e-11 * stats.totals.energy * len(values))
-    factors, changed = [factor.copy() for factor in dictionary.factors], False
-    for mode, column in columns[:most]:
-        vectors, codes = rank_one(residual, form, dictionary)
-        if not np.sum(np.maximum(np.abs(codes) - dictionary.penalty, 0) ** 2) > least_gain:
-            break
-        atom = _outer([dictionary.visible(vector, other) for other, vector in enumerate(vectors)])
-        residual -= np.outer(codes, atom).reshape(residual.shape)
+    form, factors, changed = dictionary.form, [factor.copy() for factor in dictionary.factors], False
+    find = residual_atoms if isinstance(dictionary, SparseDictionary) else _residual_atoms
+    atoms = find(dictionary, piece, len(columns), least_gain, 1e-11 * stats.totals.energy)
+    for (mode, column), vectors in zip(columns, atoms, strict=False):
         kept, changed = np.arange(form.ranks[mode]) != column, True
         for other in form.learned if is_cp(dictionary) else [mode]:
             size = column_norms(factors[other]).max() if form.ridge else 1.0
@@ -103,3 +97,21 @@ def restarted(
             change_basis(stats, other, kept * 1.0)
             dictionary.rescale(stats, other, kept * 1.0)
     return dictionary.feasible(factors) if changed else None
+
+
+def _residual_atoms(
+    dictionary: Dictionary, piece: Piece, count: int, least_gain: float, least_each: float
+) -> Iterator[list[np.ndarray]]:
+    """The columns of up to `count` atoms that gain `least_gain` in all, and `least_each` a sample."""
+    most = max(4, min(_MOST_SAMPLES, _MOST_ENTRIES // piece.layout.size))
+    part = piece.part(slice(None, None, -(-len(piece.rows) // most)))
+    values = np.nan_to_num(part.checked() - dictionary.reconstruct(dictionary.encode(part)), copy=False)
+    residual = values.astype(np.float64).reshape(len(values), *piece.layout.shape)
+    least_gain = max(least_gain * len(part.rows) / len(piece.rows), least_each * len(values))
+    for _ in range(min(count, most)):
+        vectors, codes = rank_one(residual, dictionary.form, dictionary)
+        if not np.sum(np.maximum(np.abs(codes) - dictionary.penalty, 0) ** 2) > least_gain:
+            break
+        atom = _outer([dictionary.visible(vector, other) for other, vector in enumerate(vectors)])
+        residual -= np.outer(codes, atom).reshape(residual.shape)
+        yield vectors

@@ -30,6 +30,9 @@ class Totals(NamedTuple):
 class Statistics(dict[str, np.ndarray]):
     """A name that is absent counts as zero. `add` takes ownership of the array that it is given."""
 
+    # Sparse samples and their codes, which stand for `atoms` until the update: see `SparseCP`.
+    held: tuple = ()
+
     def add(self, name: str, value: np.ndarray) -> None:
         if name in self:
             self[name] += value

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensoratoms.sources.base import Axis, Source, float_type
 from tensoratoms.sources.labels import coordinate_axis
+from tensoratoms.sources.sparse import SparseSource
 
 # Samples on a disk are read in runs of at least this size.
 _RUN_BYTES = 256 << 10
@@ -20,8 +21,8 @@ class ArraySource(Source):
     def __init__(self, array: Any, axes: tuple[Axis, ...] | None = None, chunks: Any = None) -> None:
         masked = np.ma.is_masked(array)
         super().__init__(array.shape, float_type(array.dtype) if masked else array.dtype, axes)
-        self.array, self._chunks = array, chunks
-        self._mapping = _shared_mapping(array)
+        self.array, self.chunks = array, chunks
+        self._mapping = getattr(mapped_file(array), "base", None)
         # Samples that kernels can pick in place, with no copy.
         self.in_memory = isinstance(array, np.ndarray) and not masked and self._mapping is None
 
@@ -36,9 +37,9 @@ class ArraySource(Source):
     def chunk_starts(self) -> np.ndarray | None:
         if isinstance(self.array, np.ndarray) and self._mapping is None:
             return None
-        if isinstance(self._chunks, tuple):
-            return np.cumsum([0, *self._chunks[:-1]])
-        run = self._chunks or _RUN_BYTES // (prod(self.sample_shape) * self.dtype.itemsize)
+        if isinstance(self.chunks, tuple):
+            return np.cumsum([0, *self.chunks[:-1]])
+        run = self.chunks or _RUN_BYTES // (prod(self.sample_shape) * self.dtype.itemsize)
         return np.arange(0, len(self), max(1, run))
 
     def _plain(self, part: Any) -> np.ndarray:
@@ -53,11 +54,11 @@ class ArraySource(Source):
         return part
 
 
-def _shared_mapping(array: Any) -> mmap.mmap | None:
+def mapped_file(array: Any) -> np.memmap | None:
     """The file mapping under an array, unless it is copy-on-write and so holds changes of its own."""
     while isinstance(array, np.ndarray):
         if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap):
-            return None if array.mode == "c" else array.base
+            return None if array.mode == "c" else array
         array = array.base
     return None
 
@@ -73,7 +74,7 @@ def as_source(X: Any) -> Source:
     if isinstance(X, str) or hasattr(X, "__fspath__"):
         raise ValueError(f"Expected samples, not the path {str(X)!r}. Open it with tensoratoms.open.")
     if hasattr(X, "tocoo"):
-        raise TypeError("Sparse input is not supported.")
+        return SparseSource.of(X)
     axes, chunks = None, None
     if hasattr(X, "dims") and hasattr(X, "variable"):
         axes = tuple(coordinate_axis(X, name) for name in X.dims)

@@ -11,6 +11,7 @@ import numpy as np
 from tensoratoms.sources.arrays import ArraySource
 from tensoratoms.sources.base import Source
 from tensoratoms.sources.gate import Window
+from tensoratoms.sources.sparse import SparseSource
 
 # Chunks are mixed in a buffer of this size, and a source that is decoded is kept whole up to the second.
 _MIXING_BYTES = 32 << 20
@@ -19,7 +20,7 @@ _LONGEST_TABLE = 1 << 16
 
 
 def in_memory(source: Source) -> bool:
-    return isinstance(source, ArraySource) and source.in_memory
+    return isinstance(source, SparseSource) or (isinstance(source, ArraySource) and source.in_memory)
 
 
 def _sample_bytes(source: Source) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tensoratoms.kernels.threads import parallel_map, spans
 from tensoratoms.sources.base import Source
+from tensoratoms.sources.sparse import SparseSamples
 
 
 def check_samples(source: Source) -> None:
@@ -126,6 +127,9 @@ class Piece(NamedTuple):
 
 def admit(window: Window, layout: Layout, dtype: np.dtype, mean: np.ndarray | None = None) -> Piece:
     """Flatten, cast and centre a window. Samples that need none of this are not copied."""
+    if isinstance(window.raw, SparseSamples):
+        window.raw.require_no_infinity(window.rows, window.numbers)
+        return Piece(window.raw.in_modes(layout.mode_axes), window.rows, window.numbers, layout)
     raw, rows = layout.arranged(window.raw), window.rows
     if mean is None and raw.dtype == dtype and raw.flags.c_contiguous and raw.flags.aligned:
         return Piece(raw.reshape(len(raw), layout.size), rows, window.numbers, layout)

@@ -9,24 +9,27 @@ import numpy as np
 from tensoratoms.sources.arrays import ArraySource, as_source
 from tensoratoms.sources.base import Source, float_type
 from tensoratoms.sources.gate import Layout, Window, admit, check_samples
+from tensoratoms.sources.sparse import SparseSource
 
 
-def batches_of(stream: Iterator[Any], wanted: Callable[[tuple[int, ...]], int]) -> Iterator[Source]:
-    """The nonempty batches. The first ones are joined, up to `wanted(sample shape)` samples, for a good start."""
+def batches_of(stream: Iterator[Any], wanted: Callable[[Source], int]) -> Iterator[Source]:
+    """The nonempty batches. The first ones are joined, up to `wanted(batch)` samples, for a good start."""
     sources = _checked(stream)
-    held: list[ArraySource] = []
+    held: list[Any] = []
     try:
         for source in sources:
             count = sum(map(len, held))
-            if count + len(source) > wanted(source.sample_shape):
+            sparse = isinstance(source, SparseSource)
+            mixed = held and sparse != isinstance(held[0], SparseSource)
+            if mixed or count + len(source) > wanted(source):
                 sources = chain([source], sources)
                 break
             # A copy, since an iterator may fill the same array again.
-            raw, rows = np.array(source), np.arange(len(source))
-            admit(
-                Window(raw, rows, rows + count), Layout.merging(raw.shape[1:]), float_type(raw.dtype)
-            ).checked()
-            held.append(ArraySource(raw, source.axes))
+            raw, rows = source.read(0, len(source)) if sparse else np.array(source), np.arange(len(source))
+            piece = admit(Window(raw, rows, rows + count), Layout.merging(raw.shape[1:]), float_type(raw.dtype))
+            if not sparse:
+                piece.checked()
+            held.append(source if sparse else ArraySource(raw, source.axes))
     except ValueError:
         yield from _joined(held)  # What came before a bad batch is still learned.
         raise
@@ -34,8 +37,10 @@ def batches_of(stream: Iterator[Any], wanted: Callable[[tuple[int, ...]], int]) 
     yield from sources
 
 
-def _joined(held: list[ArraySource]) -> Iterator[Source]:
-    if held:
+def _joined(held: list[Any]) -> Iterator[Source]:
+    if held and isinstance(held[0], SparseSource):
+        yield SparseSource.joining(held)
+    elif held:
         joined = [ArraySource(np.concatenate([source.array for source in held]), held[0].axes)]
         held.clear()
         yield joined.pop()

@@ -9,6 +9,7 @@ from tensoratoms.estimators.tucker import OnlineTucker
 from tensoratoms.models.base import column_norms
 from tensoratoms.sources.arrays import ArraySource, as_source
 from tensoratoms.sources.base import Source, float_type
+from tensoratoms.sources.sparse import SparseSource
 
 
 def cp(X: Any, rank: int, nonnegative: bool = True, **settings: Any) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -26,6 +27,9 @@ def cp(X: Any, rank: int, nonnegative: bool = True, **settings: Any) -> tuple[np
         # With the longest mode as samples, the atoms are smallest. Moving it costs a copy of each piece.
         mode = int(np.argmax(source.shape)) if max(source.shape) > 4 * len(source) else 0
         source = ArraySource(np.moveaxis(source.array, mode, 0))
+    elif isinstance(source, SparseSource) and not _has_per_mode(settings):
+        mode = int(np.argmax(source.shape)) if max(source.shape) > 4 * len(source) else 0
+        source = source.along(mode)
     model = OnlineCP(rank, constraint="nonnegative" if nonnegative else None, **settings).fit(source)
     factors = model.factors_
     factors.insert(mode, model.transform(source).astype(np.float64))
@@ -50,7 +54,7 @@ def tucker(
     factors : one (mode size, Jk) array per mode
     """
     source = _tensor(X, settings)
-    sample = source.read(0, len(source))[None]
+    sample = source.as_one_sample() if isinstance(source, SparseSource) else source.read(0, len(source))[None]
     if not nonnegative and np.shape(rank) in ((), (len(source.shape),)):
         rank = np.minimum(rank, source.shape).tolist()
     model = OnlineTucker(rank, constraint="nonnegative" if nonnegative else None, **settings).fit(sample)

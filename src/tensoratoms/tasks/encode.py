@@ -9,6 +9,7 @@ import numpy as np
 
 from tensoratoms.kernels.threads import using_threads
 from tensoratoms.learning.schedule import Power
+from tensoratoms.learning.sparse import adapted
 from tensoratoms.learning.state import Settings
 from tensoratoms.models.base import Dictionary, Form
 from tensoratoms.models.cp import CPDictionary
@@ -87,10 +88,10 @@ def _encode(
         source.dtype,
     )
     form = Form(ranks, ("fixed",) * len(ranks), (0.0,) * len(ranks), positive, penalty > 0, tol=tol)
-    settings = Settings(model, form, layout, model.code_shape(ranks), Power())
+    settings = adapted(Settings(model, form, layout, model.code_shape(ranks), Power()), source)
     codes = np.empty((len(source), prod(settings.code_shape)), float_type(dtype))
     with using_threads(n_jobs), closing(Feed(source, settings.piece_length)) as feed:
-        dictionary = model(form, factors, np.float64 if tol < 1e-7 else codes.dtype, float(penalty))
+        dictionary = settings.model(form, factors, np.float64 if tol < 1e-7 else codes.dtype, float(penalty))
         for window in feed.take(len(source)):
             part = slice(window.numbers[0], window.numbers[-1] + 1)
             codes[part] = dictionary.encode(admit(window, layout, dictionary.dtype))

@@ -1,0 +1,55 @@
+"""A table with one row per event, as a sparse tensor of counts."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tensoratoms.io.cells import as_numbers
+from tensoratoms.io.long_table import axis_of, describe_axis, most_cells, read_labels, read_long
+from tensoratoms.sources.sparse import SparseSource, grouped
+
+# Times that lie on an even grid get its empty steps too, up to this many more than there are rows.
+_SPARE_STEPS = 10_000
+_READING = ("index", "values", "decimal", "missing", "encoding")
+
+
+def open_events(paths: Sequence[Path], **options: Any) -> SparseSource:
+    """Count the rows of one table, or of several with the same columns."""
+    reading = {name: options.pop(name) for name in _READING if name in options}
+    return _counted(*read_long(paths, **reading), **options)
+
+
+def _counted(
+    frame: pd.DataFrame,
+    index: Sequence[str],
+    values: Sequence[str],
+    *,
+    every: str | None = None,
+    absent: float = 0,
+    duplicates: str = "sum",
+    **date_options: Any,
+) -> SparseSource:
+    """One axis per `index` column. An entry is the number of its rows, or the sum of their one `values` column."""
+    if len(index) < 2 or len(values) > 1 or len({*index, *values}) < len(index) + len(values):
+        raise ValueError(
+            "Counting needs two or more different label columns, as in --index date,user,place, and at most one "
+            f"other to add up with --values. There are {', '.join(map(repr, frame.columns[:30]))}."
+        )
+    if absent != 0 or duplicates != "sum":
+        raise ValueError(
+            "With --count, rows add up and an absent row is 0. Leave out --absent and --duplicates."
+        )
+    longest = most_cells(len(frame)) if every else len(frame) + _SPARE_STEPS
+    # Events share their labels all the time, so a repeat is no sign that the clocks went back.
+    indices, axes, repeated = [], [], np.zeros(len(frame), bool)
+    for place, name in enumerate(index):
+        labels = read_labels(frame[name], repeated, date_options, insist=place == 0)
+        positions, distinct = axis_of(labels, every if place == 0 else None, longest)
+        indices.append(positions)
+        axes.append(describe_axis(distinct.rename(name)))
+    amounts = np.asarray(as_numbers(frame[values[0]]), np.float64) if values else np.ones(len(frame))
+    shape = [len(np.asarray(axis.labels)) for axis in axes]
+    return SparseSource(grouped(indices, amounts, shape), tuple(axes))

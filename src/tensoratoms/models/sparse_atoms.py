@@ -1,0 +1,126 @@
+"""New rank-one atoms for sparse samples, from a residual that is never formed.
+
+Sparse data has many local minima, so several candidates are refined at once, one in each vector lane.
+"""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from tensoratoms.kernels.sparse import FactorTable, Runs, atom_cross, project_on_atoms
+from tensoratoms.models.base import column_norms
+from tensoratoms.models.sparse import SparseDictionary
+from tensoratoms.sources.gate import Piece
+from tensoratoms.sources.sparse import SparseSamples
+
+_DRAWN_ENTRIES = 2048
+MOST_CANDIDATES = 128
+
+
+class Residual:
+    """Some samples less their reconstruction by `codes`. Without codes, the samples themselves."""
+
+    def __init__(
+        self, dictionary: SparseDictionary, samples: SparseSamples, codes: np.ndarray | None
+    ) -> None:
+        self.dictionary, self.samples, self.codes, self.runs = dictionary, samples, codes, Runs(samples)
+
+    @classmethod
+    def of(cls, dictionary: SparseDictionary, piece: Piece) -> "Residual":
+        coded = dictionary.coded(piece)
+        return cls(dictionary, coded.samples, coded.codes)
+
+    def best_atoms(
+        self, count: int, rounds: int, rng: np.random.Generator
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """Up to `count` distinct atoms as unit columns of each mode, and the squared error that each removes."""
+        form = self.dictionary.form
+        table, weights = self._seeds(min(8 * (count // 8 + 1), max(count, MOST_CANDIDATES)), rng)
+        for _ in range(rounds):
+            for mode, constraint in enumerate(form.constraints):
+                column = self._cross(table, weights, mode)
+                column = np.maximum(column, 0) if constraint == "nonnegative" or form.positive else column
+                table.put(mode, _unit(column))
+            codes = self._project(table)
+            codes = np.maximum(codes, 0) if form.positive else codes
+            codes = np.sign(codes) * np.maximum(np.abs(codes) - self.dictionary.penalty, 0)
+            weights = _unit(codes)
+        overlap = prod([part.T @ part for part in table.factors], start=weights.T @ weights)
+        chosen, gains = _distinct(column_norms(codes), overlap, count)
+        return [part[:, chosen] for part in table.factors], gains
+
+    def _seeds(self, count: int, rng: np.random.Generator) -> tuple[FactorTable, np.ndarray]:
+        """Candidates start at a large entry, or at all of a sample that has some."""
+        owners, coordinates = self._large_entries(count, rng)
+        weights, narrow = np.zeros((len(self.samples), count)), np.arange(0, count, 2)
+        weights[owners, np.arange(count)] = 1
+        factors = []
+        for size, at in zip(self.samples.sample_shape, coordinates.T, strict=True):
+            factors.append(factor := np.ones((size, count)))
+            factor[:, narrow] = 0
+            factor[at[narrow], narrow] = 1
+        return FactorTable(factors), weights
+
+    def _large_entries(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """A draw of stored entries by their squared residual: first by their square, then by the ratio."""
+        owners, places = self.samples.entries()
+        squares = np.cumsum(self.samples.values[places] ** 2)
+        marks = (np.arange(_DRAWN_ENTRIES) + rng.random(_DRAWN_ENTRIES)) * (squares[-1] / _DRAWN_ENTRIES)
+        drawn, times = np.unique(np.searchsorted(squares[:-1], marks, side="right"), return_counts=True)
+        owners, values = owners[drawn], self.samples.values[places[drawn]]
+        coordinates, left = self.samples.coordinates[places[drawn]], values
+        if self.codes is not None:
+            left = values - self.dictionary.fitted_at(self.codes, owners, coordinates)
+        left = np.maximum(left, 0) if self.dictionary.form.positive else left
+        chances = times * (left / np.where(values == 0, np.inf, values)).clip(-10, 10) ** 2
+        order = np.argsort(-chances / rng.exponential(size=len(chances)))
+        # A second seed in one sample is likely to find the same atom.
+        repeats = np.ones(len(order), bool)
+        repeats[np.unique(owners[order], return_index=True)[1]] = False
+        chosen = np.resize(order[np.argsort(repeats | (chances[order] == 0), kind="stable")], count)
+        return owners[chosen], coordinates[chosen]
+
+    def _seen_by_factors(self, table: FactorTable) -> list[np.ndarray]:
+        return [part.T @ factor for part, factor in zip(table.factors, self.dictionary.factors, strict=True)]
+
+    def _project(self, table: FactorTable) -> np.ndarray:
+        projections = project_on_atoms(self.runs, table)[0]
+        if self.codes is None:
+            return projections
+        return projections - self.codes @ self.dictionary.spelled_out(self._seen_by_factors(table)).T
+
+    def _cross(self, table: FactorTable, weights: np.ndarray, mode: int) -> np.ndarray:
+        cross = atom_cross(self.runs, table, FactorTable([weights]), mode)
+        if self.codes is None:
+            return cross
+        core = self.dictionary.contracted(weights.T @ self.codes, self._seen_by_factors(table), mode)
+        return cross - self.dictionary.factors[mode] @ core
+
+
+def _unit(columns: np.ndarray) -> np.ndarray:
+    norms = column_norms(columns)
+    return columns / np.where(norms > 0, norms, 1)
+
+
+def _distinct(sizes: np.ndarray, overlap: np.ndarray, count: int) -> tuple[list[int], np.ndarray]:
+    """Matching pursuit among the candidates: one that repeats an earlier choice has nothing left to gain."""
+    chosen: list[int] = []
+    gains, least = [], 1e-6 * sizes.max()
+    while len(chosen) < count and sizes.max() > least:
+        chosen.append(best := int(sizes.argmax()))
+        gains.append(sizes[best] ** 2)
+        sizes = sizes - np.abs(overlap[best]) * sizes[best]
+    return chosen, np.array(gains)
+
+
+def residual_atoms(
+    dictionary: Any, piece: Piece, count: int, least_gain: float, least_each: float
+) -> Iterator[list[np.ndarray]]:
+    """The columns of up to `count` atoms that gain `least_gain` in all, and `least_each` a sample."""
+    if piece.data[piece.rows].nnz:
+        rng = np.random.default_rng(piece.numbers[:8])
+        factors, gains = Residual.of(dictionary, piece).best_atoms(count, 3, rng)
+        for atom in np.flatnonzero(gains > max(least_gain, least_each * len(piece.rows))):
+            yield [factor[:, atom] for factor in factors]
