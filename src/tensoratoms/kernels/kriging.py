@@ -12,6 +12,8 @@ from tensoratoms.kernels.simd import aligned_zeros, lanes, lanes_of, load, point
 
 # Float32 loses a variance that is smaller than this share of the mean one.
 _RELATIVE_NUGGET = 1e-4
+# A group weighs more as its members agree, down to this variance. Values span about 1.
+_CALM_VARIANCE = 1e-4
 
 
 class Workspace(NamedTuple):
@@ -31,9 +33,14 @@ class Workspace(NamedTuple):
 def workspace(entries: int, stride: int, members: int, planes: int) -> Workspace:
     """Buffers for groups of `members` patches, whose `entries` lie in rows of `stride`."""
     width, order = lanes_of(np.float32), entries + BLOCK
-    sizes = planes * members * stride, planes * stride, entries * stride, order * (order + 1) // 2 * width
+    sizes = (
+        planes * members * stride,
+        planes * stride,
+        (entries + 1) * stride,
+        order * (order + 1) // 2 * width,
+    )
     floats = [aligned_zeros(size + RUN, np.float32) for size in (*sizes, *[(stride + BLOCK) * width] * 3)]
-    integers = [np.zeros(size, np.int32) for size in (width * stride + 1, width, width)]
+    integers = [np.zeros(size, np.int32) for size in (width * stride + BLOCK, width, width)]
     return Workspace._make([*floats, np.ones(stride + RUN, np.float32), *integers])
 
 
@@ -50,12 +57,21 @@ def _factorise_observed(
     for at in range(0, order * (order + 1) // 2 * width, width):
         store(systems, at, splat(systems, 0))
     for lane in range(used):
-        entries, target = pointer(observed, lane * stride), pointer(systems, lane)
-        for i in range(counts[lane]):
-            source = pointer(covariance, entries[i] * stride)
-            for j in range(i + 1):
-                target[j * width] = source[entries[j]]
-            target = pointer(target, (i + 1) * width)
+        entries, count = pointer(observed, lane * stride), counts[lane]
+        for top in range(0, count, BLOCK):
+            a = pointer(systems, top * (top + 1) // 2 * width + lane)
+            b = pointer(a, (top + 1) * width)
+            c = pointer(b, (top + 2) * width)
+            d = pointer(c, (top + 3) * width)
+            # The row before the covariance holds zeros, to pad the last block.
+            p = pointer(covariance, entries[top] * stride)
+            q = pointer(covariance, (entries[top + 1] if top + 1 < count else -1) * stride)
+            r = pointer(covariance, (entries[top + 2] if top + 2 < count else -1) * stride)
+            s = pointer(covariance, (entries[top + 3] if top + 3 < count else -1) * stride)
+            # Backwards, so that what a row writes past its diagonal is overwritten by the next row.
+            for j in range(top + BLOCK - 1, -1, -1):
+                at, entry = j * width, entries[j]
+                a[at], b[at], c[at], d[at] = p[entry], q[entry], r[entry], s[entry]
     for i in range(order):
         diagonal = i * (i + 3) // 2 * width
         store(systems, diagonal, load(systems, diagonal) + splat(systems, nugget))
@@ -84,7 +100,11 @@ def krige_groups(
     offsets, runs, window = patch
     entries, members, width = offsets.size, groups.shape[1], lanes(volume)
     stride = taper.size // entries
-    rows, covariance, systems = pointer(work.rows, 0), pointer(work.covariance, 0), pointer(work.systems, 0)
+    rows, covariance, systems = (
+        pointer(work.rows, 0),
+        pointer(work.covariance, stride),
+        pointer(work.systems, 0),
+    )
     solutions, loadings, estimates = (
         pointer(work.solutions, 0),
         pointer(work.loadings, 0),
@@ -101,9 +121,11 @@ def krige_groups(
         gemm(1, entries, entries, samples, (rows, 1, stride), (rows, stride, 0), (covariance, stride, 0), 0)
         for at in range(0, taper.size, width):
             store(covariance, at, load(covariance, at) * load(taper, at) * splat(taper, 1 / members))
-        floor = nugget
+        variance = 0.0
         for entry in range(entries):
-            floor += covariance[entry * (stride + 1)] * (_RELATIVE_NUGGET / entries)
+            variance += covariance[entry * (stride + 1)] / entries
+        floor = nugget + _RELATIVE_NUGGET * variance
+        confidence = (variance + _CALM_VARIANCE) ** -0.75
 
         member = 0
         while member < members:
@@ -143,7 +165,8 @@ def krige_groups(
                 )
                 for lane in range(used):
                     at = planes[plane] + places[targets[lane]]
-                    weight = (counts[lane] + 1) * (counts[lane] + 1)  # So that holes fill from their rim.
+                    # Patches with more known entries count for more, so that a hole fills from its rim.
+                    weight = confidence * (counts[lane] + 1) * (counts[lane] + 1)
                     add_patch(
                         pointer(estimates, lane * stride), weight, runs, window, pointer(averages[1], at)
                     )

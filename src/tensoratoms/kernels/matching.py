@@ -3,7 +3,7 @@
 from typing import Any
 
 from tensoratoms.kernels.jit import inner, kernel
-from tensoratoms.kernels.simd import fma, lanes, load, pointer, splat, store, total, where_greater
+from tensoratoms.kernels.simd import fma, lanes, load, minimum, pointer, splat, store, total, where_greater
 
 # A candidate's number replaces the low bits of its distance. That breaks ties, and one sort orders both.
 INDEX_BITS = 13
@@ -18,6 +18,7 @@ def _distances(
     volume: Any, reference: int, offsets: Any, corner: int, step: int, rows: int, out: Any, stride: int
 ) -> None:
     """One vector of candidates in each of `rows` rows, four rows at a time to hide latency."""
+    ceiling = splat(out, _FAR / 2)  # Overflow and NaN must still rank, or places would be left unset.
     for row in range(0, rows, 4):
         first = pointer(volume, corner + row * step)
         second = pointer(first, step if row + 1 < rows else 0)
@@ -30,10 +31,10 @@ def _distances(
             da, db = load(first, offset) - value, load(second, offset) - value
             dc, dd = load(third, offset) - value, load(fourth, offset) - value
             a, b, c, d = fma(da, da, a), fma(db, db, b), fma(dc, dc, c), fma(dd, dd, d)
-        store(out, row * stride, a)
-        store(out, (row + 1) * stride, b)
-        store(out, (row + 2) * stride, c)
-        store(out, (row + 3) * stride, d)
+        store(out, row * stride, minimum(a, ceiling))
+        store(out, (row + 1) * stride, minimum(b, ceiling))
+        store(out, (row + 2) * stride, minimum(c, ceiling))
+        store(out, (row + 3) * stride, minimum(d, ceiling))
 
 
 @inner

@@ -17,6 +17,7 @@ Shape = tuple[int, ...]
 _VECTOR = 16  # The widest vector of float32.
 _WORK_OF_A_GROUP = 40_000
 _KAISER_BETA = 2.0
+_FRAMES_SEARCHED = 5
 
 
 def padded(length: int) -> int:
@@ -38,7 +39,6 @@ class Search(NamedTuple):
     patch: Shape
     stride: Shape
     width: int  # Of the square in which neighbours are sought.
-    frames: int  # Over which they are sought.
     members: int
 
 
@@ -115,7 +115,7 @@ class Canvas:
         Each band has sums of its own, added up in order, so that the threads change no bit.
         """
         limits = tuple(self.shape[axis] - search.patch[axis] + 1 for axis in (0, 1, 3))
-        window = tuple(map(min, (search.width, search.frames, search.width), limits))
+        window = tuple(map(min, (search.width, _FRAMES_SEARCHED, search.width), limits))
         members = min(search.members, prod(window))
         compared = self.patch(search.patch).offsets
 

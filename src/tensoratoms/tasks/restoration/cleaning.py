@@ -12,12 +12,11 @@ from tensoratoms.tasks.restoration.layout import MOST_COLOURS, Quality
 from tensoratoms.tasks.restoration.tiles import Progress
 
 # Rounds after the first, the spacing of reference patches, and the width of the search.
-_EFFORT = {"fast": (2, 6, 32), "balanced": (6, 5, 64), "best": (8, 3, 64)}
-_WIDTH_IN_VIDEO = 32
+_EFFORT = {"fast": (4, 6, 32), "balanced": (8, 4, 64), "best": (10, 3, 80)}
 _FIRST_NOISE_KEPT = 0.75
 # With no pilot yet, the noisy group is its own: the gain takes the noise's share out of its Gram matrix.
 _FIRST_FILTER = Filter(along_members=True, ridge=0.25, gain=5.0, noise_kept=0.0)
-O = dict(p=6, K=48, p0=9, K0=16, ridge=1.0, joint=0, fr=5)
+_FIRST_SIDE, _FIRST_MEMBERS = 11, 16
 
 
 def clean_tile(noisy: np.ndarray, progress: Progress, quality: Quality) -> np.ndarray:
@@ -33,18 +32,15 @@ def clean_tile(noisy: np.ndarray, progress: Progress, quality: Quality) -> np.nd
 def _rounds(canvas: Canvas, quality: Quality) -> Iterator[tuple[Search, Filter]]:
     """The two modes of a group take turns: their errors differ, so that each corrects the other's."""
     count, step, width = _EFFORT[quality]
-    width = width if canvas.shape[1] == 1 else _WIDTH_IN_VIDEO
-    yield (
-        Search(
-            canvas.fitted((O["p0"], 1, 1, O["p0"])), (step + 1, 1, 1, step + 1), min(width, 48), 5, O["K0"]
-        ),
-        _FIRST_FILTER,
-    )
+    side, members = 6, 48
+    if canvas.shape[1] > 1:  # Other frames offer closer matches, which allow larger patches.
+        side, members, step, width = 8, 32, step + 2, 32
+    first = canvas.fitted((_FIRST_SIDE, 1, 1, _FIRST_SIDE))
+    yield Search(first, (step + 2, 1, 1, step + 2), min(width, 48), _FIRST_MEMBERS), _FIRST_FILTER
+    search = Search(canvas.fitted((side, 1, 1, side)), (step, 1, 1, step), width, members)
     for turn in range(1, count + 1):
-        search = Search(
-            canvas.fitted((O["p"], 1, O["joint"] or 1, O["p"])), (step, 1, 1, step), width, O["fr"], O["K"]
-        )
-        yield search, Filter(turn % 2 == 1, O["ridge"], 1.0, _FIRST_NOISE_KEPT * (1 - turn / count))
+        noise_kept = _FIRST_NOISE_KEPT * (1 - turn / count)
+        yield search, Filter(along_members=turn % 2 == 1, ridge=1.0, gain=1.05, noise_kept=noise_kept)
 
 
 def _filter(noisy: np.ndarray, quality: Quality, progress: Progress) -> np.ndarray:

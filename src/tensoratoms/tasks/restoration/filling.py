@@ -14,9 +14,9 @@ from tensoratoms.tasks.restoration.layout import MOST_COLOURS, Quality
 from tensoratoms.tasks.restoration.tiles import Progress, share_of
 
 # Rounds when few and when all entries are missing, and the reference patches' spacing as a share of their side.
-_EFFORT = {"fast": (2, 6, 0.9), "balanced": (5, 15, 0.75), "best": (12, 30, 0.5)}
-_NUGGET = 1e-3, 2e-5  # First and last round, for values that span about 1.
-_OVER_RELAXATION = 1.7
+_EFFORT = {"fast": (3, 7, 0.9), "balanced": (7, 22, 0.75), "best": (12, 36, 0.5)}
+_NUGGET = 3e-4, 2e-5  # First and last round, for values that span about 1.
+_OVER_RELAXATION, _MOMENTUM = 1.3, 0.4
 _COMPONENTS = 6  # Further components of a spectrum are mostly noise, and keep their smooth fill.
 _BANDS = 32
 
@@ -35,10 +35,17 @@ def fill_tile(start: np.ndarray, missing: np.ndarray, progress: Progress, qualit
     return fill_tile(spectra, blank, share_of(progress, 1, 2), quality)
 
 
+def _local_share(missing: np.ndarray) -> float:
+    """The share of missing entries around a missing entry: high in a hole, however small a part it is."""
+    rows, columns = (np.arange(0, missing.shape[axis], 8) for axis in (0, 3))
+    counts = np.add.reduceat(np.add.reduceat(missing, rows, 0, np.float32), columns, 3)
+    return float((counts * (counts - 1)).sum() / (63 * counts.sum()))
+
+
 def _rounds(canvas: Canvas, missing: np.ndarray, quality: Quality) -> Iterator[tuple[Search, float]]:
     """Each round's groups and nugget. Early groups are large and local, so that textures emerge."""
     _, frames, channels, _ = canvas.shape
-    share = float(missing.mean())
+    share = _local_share(missing)
     fewest, most, spacing = _EFFORT[quality]
     count = round(fewest + (most - fewest) * share**2)
     for stage in np.linspace(0, 1, count):
@@ -50,12 +57,11 @@ def _rounds(canvas: Canvas, missing: np.ndarray, quality: Quality) -> Iterator[t
         else:
             depth, side = 1, int(np.clip(round(sqrt(13 / (1.001 - share))), 7, 12))
         step = round(spacing * side) if depth == 1 else round(min(1, spacing + 0.2) * side)
-        wide = stage > 0.5 and frames == 1 and depth <= MOST_COLOURS and quality != "fast"
+        widest = 32 if frames > 1 or depth > MOST_COLOURS or quality == "fast" else 64
         search = Search(
             patch=canvas.fitted((side, 1, depth, side)),
             stride=(step, 1, depth, step),
-            width=48 if wide else 32,
-            frames=5,
+            width=min(widest, 16 * int(1.5 + 3 * stage)),
             members=16 * round(2 + 2 * share * (1 - stage)),
         )
         yield search, _NUGGET[0] * (_NUGGET[1] / _NUGGET[0]) ** stage
@@ -84,13 +90,15 @@ def _refine(start: np.ndarray, missing: np.ndarray, quality: Quality, progress: 
         krige_groups(volume[band], known[band], groups, planes, patch, _taper(shape), nugget, work, sums)
 
     rounds = list(_rounds(canvas, missing, quality))
+    velocity = np.zeros(1, np.float32)
     for turn, (search, nugget) in enumerate(rounds, 1):
         references = canvas.references(search, turn, missing)
         krige = partial(estimate, search.patch, canvas.patch(search.patch), nugget)
         weights, step = map(canvas.view, canvas.sum_over_groups(volume, references, search, 2, krige))
         step /= np.maximum(weights[:, :, : missing.shape[2]], 1e-20)
         step -= current
-        step *= missing * np.float32(_OVER_RELAXATION if turn < len(rounds) else 1)
-        current += step
+        step *= missing
+        velocity = _MOMENTUM * velocity + _OVER_RELAXATION * step if turn < len(rounds) else step
+        current += velocity
         progress(turn / len(rounds))
     return current

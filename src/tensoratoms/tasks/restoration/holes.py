@@ -11,7 +11,7 @@ from tensoratoms.tasks.restoration.tiles import Progress, Region, restore_tiles
 # (start, missing, progress) -> estimate, on values that span about 1
 Refine = Callable[[np.ndarray, np.ndarray, Progress], np.ndarray]
 
-WIDE = 12
+WIDE = 8
 _COARSE_SHARE = 0.25
 _OUTLIER = 1e6  # In spans. Squares of larger values would come close to overflowing float32.
 

@@ -2,22 +2,27 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import dctn
 
-from tensoratoms.tasks.restoration.channels import pixel_rows
+from tensoratoms.tasks.restoration.channels import pixel_rows, spread_over
 
 _SIDE = 7
-_MOST_PATCHES = 60_000
+_MOST_PATCHES = 100_000
 _MANY_BANDS = 16
 _SAMPLES_PER_ENTRY = 10
 
 
-def noise_levels(values: np.ndarray) -> np.ndarray:
+def noise_levels(values: np.ndarray, missing: np.ndarray) -> np.ndarray:
     """The noise's standard deviation in each channel."""
-    if values.shape[2] >= _MANY_BANDS:
-        pixels = pixel_rows(values)
-        if len(pixels) >= _SAMPLES_PER_ENTRY * values.shape[2]:
+    bands = values.shape[2]
+    if bands >= _MANY_BANDS:
+        pixels = pixel_rows(values)[~pixel_rows(missing).any(axis=1)].astype(np.float64)
+        if len(pixels) >= _SAMPLES_PER_ENTRY * bands:
             return _unexplained_by_other_bands(pixels)
-    return np.array([_flat_end_of_spectrum(values[:, :, channel]) for channel in range(values.shape[2])])
+    missing = np.broadcast_to(missing, values.shape)
+    return np.array(
+        [_level(_whole_patches(values[:, :, band], missing[:, :, band])) for band in range(bands)]
+    )
 
 
 def _unexplained_by_other_bands(pixels: np.ndarray) -> np.ndarray:
@@ -30,23 +35,34 @@ def _unexplained_by_other_bands(pixels: np.ndarray) -> np.ndarray:
     return levels
 
 
-def _flat_end_of_spectrum(channel: np.ndarray) -> float:
-    """The mean of the most small eigenvalues of the patches' covariance that lie evenly around their mean."""
-    if channel.size < 2 * _SAMPLES_PER_ENTRY * 4:
-        raise ValueError(f"{channel.size} pixels are too few to estimate the noise from. Give sigma.")
-    side = int(np.clip(np.sqrt(channel.size / (2 * _SAMPLES_PER_ENTRY)), 2, _SIDE))
-    rows = min(side, channel.shape[0])
-    windows = sliding_window_view(channel, (rows, min(side * side // rows, channel.shape[2])), axis=(0, 2))
-    count = int(np.prod(windows.shape[:3]))
-    chosen = np.linspace(0, count - 1, min(count, _MOST_PATCHES)).astype(np.intp)
-    patches = windows[np.unravel_index(chosen, windows.shape[:3])].reshape(len(chosen), -1).astype(np.float64)
-    # Black borders and clipped highlights have lost their noise.
-    intact = (patches.min(axis=1) > patches.min()) & (patches.max(axis=1) < patches.max())
-    intact &= np.ptp(patches, axis=1) > 0
-    if intact.sum() >= max(len(patches) // 20, _SAMPLES_PER_ENTRY * patches.shape[1]):
+def _whole_patches(channel: np.ndarray, missing: np.ndarray) -> np.ndarray:
+    """Patches without gaps: the largest of which there are enough."""
+    for side in range(_SIDE, 1, -1):
+        shape = min(side, channel.shape[0]), min(side, channel.shape[2])
+        windows, gaps = (sliding_window_view(array, shape, axis=(0, 2)) for array in (channel, missing))
+        chosen = spread_over(windows.shape[:3], _MOST_PATCHES)
+        patches = windows[chosen][~gaps[chosen].any(axis=(1, 2))]
+        if len(patches) >= _SAMPLES_PER_ENTRY * side * side:
+            return patches.astype(np.float64)
+    raise ValueError("There are too few known pixels side by side to estimate the noise from. Give sigma.")
+
+
+def _level(patches: np.ndarray) -> float:
+    low, high = patches.min(axis=(1, 2)), patches.max(axis=(1, 2))
+    enough = _SAMPLES_PER_ENTRY * patches[0].size
+    intact = (
+        (low < high) & (low > low.min()) & (high < high.max())
+    )  # Borders and clipped parts lost their noise.
+    if intact.sum() >= max(len(patches) // 20, enough):
         patches = patches[intact]
-    patches -= patches.mean(axis=0)
-    eigenvalues = np.linalg.eigvalsh(patches.T @ patches / len(patches)).clip(0)
-    while len(eigenvalues) > 2 and eigenvalues.mean() > np.median(eigenvalues):
+    # Low frequencies choose the calm patches and high ones measure them: the two share none of their noise.
+    spectra = dctn(patches, axes=(1, 2), norm="ortho").reshape(len(patches), -1)
+    frequency = np.indices(patches.shape[1:]).sum(axis=0).ravel()
+    fine = frequency >= 0.6 * frequency.max()
+    activity = np.square(spectra[:, ~fine & (frequency > 0)]).sum(axis=1)
+    calm = spectra[np.argsort(activity)[: max(len(spectra) // 3, enough)]][:, fine]
+    # The eigenvalues of noise lie evenly around its variance. Larger ones belong to a texture.
+    eigenvalues = np.linalg.eigvalsh(calm.T @ calm / len(calm)).clip(0)
+    while len(eigenvalues) > 2 and eigenvalues.mean() > 1.02 * np.median(eigenvalues):
         eigenvalues = eigenvalues[:-1]
     return float(np.sqrt(eigenvalues.mean()))

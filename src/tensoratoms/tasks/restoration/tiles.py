@@ -82,12 +82,19 @@ def _castable(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 
 def restore_tiles(
-    out: np.ndarray, wanted: np.ndarray, restore: Callable[[Region, Progress], np.ndarray], progress: Progress
+    out: np.ndarray,
+    wanted: np.ndarray,
+    restore: Callable[[Region, Progress], np.ndarray],
+    progress: Progress,
+    least: int = 0,
 ) -> None:
-    """Set the `wanted` entries of `out` to what `restore(region, progress)` gives for regions around them."""
+    """Set the `wanted` entries of `out` to what `restore(region, progress)` gives for regions around them.
+
+    A region extends at least `least` entries past them, where the array does.
+    """
     jobs = [(tile, _shifted(box, tile, 1)) for tile in _tiles(out.shape) if (box := bounds(wanted[tile]))]
     for number, (tile, box) in enumerate(jobs):
-        region = grown(box, _HALO, out.shape)
+        region = grown(box, tuple(max(halo, least) for halo in _HALO), out.shape)
         result = restore(region, share_of(progress, number, len(jobs)))[_shifted(box, region, -1)]
         weight = _fade_in(tile, box)
         if (weight < 1).any():
