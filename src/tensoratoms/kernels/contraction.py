@@ -12,7 +12,7 @@ from tensoratoms.kernels.jit import inner, kernel
 from tensoratoms.kernels.plans import OUTSIDE, Plan, Planner, pack, run_plan
 from tensoratoms.kernels.products import group_length, plan_work
 from tensoratoms.kernels.rows import copy_run, frozen, gather, sum_of_squares
-from tensoratoms.kernels.simd import aligned_zeros, pointer
+from tensoratoms.kernels.simd import pointer, scratch
 from tensoratoms.kernels.threads import parallel_map, spans
 
 
@@ -61,8 +61,8 @@ def contract(
 
     def add_up(span: slice) -> np.ndarray:
         sums = np.zeros(length + atoms + 1)
-        work = aligned_zeros(group * (plan.work + (data.shape[1] if group > 1 else 0)), data.dtype)
-        wide = aligned_zeros(group * (atoms + widest), np.float64)
+        work = scratch(group * (plan.work + (data.shape[1] if group > 1 else 0)), data.dtype)
+        wide = scratch(group * (atoms + widest), np.float64, 1)
         layout = (plan.work, core_place, group)
         _contract(frozen(data), rows[span], flat[span], plan.steps, modes, layout, packed, sums, work, wide)
         return sums

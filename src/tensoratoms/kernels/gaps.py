@@ -5,7 +5,7 @@ import numpy as np
 from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.jit import kernel
 from tensoratoms.kernels.rows import frozen
-from tensoratoms.kernels.simd import aligned_zeros, pointer
+from tensoratoms.kernels.simd import pointer, scratch
 
 _DEPTH, _ROWS = 64, 96
 
@@ -19,7 +19,7 @@ def normal_equations(values: np.ndarray, design: np.ndarray) -> tuple[np.ndarray
     size, rank = values.shape[1], design.shape[1]
     pairs = rank * (rank + 1) // 2
     packed, grams, linear = np.zeros((size, pairs)), np.empty((size, rank, rank)), np.zeros((size, rank))
-    work = aligned_zeros(_DEPTH * (pairs + rank + 2 * _ROWS), np.float64)
+    work = scratch(_DEPTH * (pairs + rank + 2 * _ROWS), np.float64)
     _normal_equations(frozen(values), design, packed, grams, linear, np.empty(_DEPTH, np.intp), work)
     return grams, linear
 

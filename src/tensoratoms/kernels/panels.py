@@ -5,7 +5,7 @@ import numpy as np
 from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.jit import kernel
 from tensoratoms.kernels.rows import copy_run, frozen, sum_of_squares
-from tensoratoms.kernels.simd import aligned_zeros, pointer
+from tensoratoms.kernels.simd import pointer, scratch
 from tensoratoms.kernels.threads import parallel_map, spans
 
 # A panel of samples is copied out, which streams it from memory, and is then multiplied from the cache.
@@ -19,7 +19,7 @@ def project_rows(data: np.ndarray, rows: np.ndarray, atoms: np.ndarray) -> tuple
     result, energy = np.zeros((len(rows), atoms.shape[1])), np.zeros(len(rows))
 
     def project(span: slice) -> None:
-        work = aligned_zeros(min(_ROWS, len(rows)) * (_STRIDE + atoms.shape[1]), data.dtype)
+        work = scratch(min(_ROWS, len(rows)) * (_STRIDE + atoms.shape[1]), data.dtype)
         _project(frozen(data), rows[span], atoms, result[span], energy[span], work)
 
     parallel_map(
@@ -33,7 +33,7 @@ def add_weighted_rows(sums: np.ndarray, weights: np.ndarray, data: np.ndarray, r
     weights = np.ascontiguousarray(weights, data.dtype)
 
     def add(span: slice) -> None:
-        work = aligned_zeros((min(_ROWS, len(rows)) + len(sums)) * _STRIDE, data.dtype)
+        work = scratch((min(_ROWS, len(rows)) + len(sums)) * _STRIDE, data.dtype)
         _add_weighted(sums, weights, frozen(data), rows, span.start, span.stop, work)
 
     columns = data.shape[1]

@@ -8,7 +8,7 @@ import numpy as np
 from tensoratoms.kernels.jit import kernel
 from tensoratoms.kernels.plans import Plan, chain_plan, pack, run_plan
 from tensoratoms.kernels.rows import frozen, gather, sum_of_squares
-from tensoratoms.kernels.simd import aligned_zeros, pointer
+from tensoratoms.kernels.simd import pointer, scratch
 from tensoratoms.kernels.threads import parallel_map, spans
 
 # Samples are multiplied in groups that stay in the first two caches.
@@ -51,7 +51,7 @@ def multiply_rows(
     group = min(group_length(max(data.shape[1], flat.shape[1])), max(1, len(rows)))
 
     def multiply(span: slice) -> None:
-        work = aligned_zeros(group * (plan.work + (data.shape[1] if group > 1 else 0)), data.dtype)
+        work = scratch(group * (plan.work + (data.shape[1] if group > 1 else 0)), data.dtype)
         _multiply(
             frozen(data), rows[span], plan.steps, plan.work, packed, group, flat[span], energy[span], work
         )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tensoratoms.kernels.jit import kernel
-from tensoratoms.kernels.simd import pointer
+from tensoratoms.kernels.simd import pointer, scratch
 
 
 def khatri_rao(factors: Sequence[np.ndarray], dtype: Any = np.float64) -> np.ndarray:
@@ -20,12 +20,16 @@ def khatri_rao(factors: Sequence[np.ndarray], dtype: Any = np.float64) -> np.nda
 
 def contract_atoms(sums: np.ndarray, factors: Sequence[np.ndarray], mode: int) -> np.ndarray:
     """Contract row `r` of `sums`, a flat sample, with column `r` of every factor but that of `mode`."""
-    rank = len(sums)
-    left, right = (
-        khatri_rao(side) if side else np.ones((1, rank)) for side in (factors[:mode], factors[mode + 1 :])
+    result = np.empty(factors[mode].shape)
+    sizes = np.array([len(factor) for factor in factors])
+    _contract_atoms(
+        sums,
+        np.ascontiguousarray(np.concatenate(factors)),
+        sizes,
+        mode,
+        result,
+        scratch(3 * sums.shape[1], np.float64),
     )
-    result = np.empty((len(factors[mode]), rank))
-    _contract_atoms(sums, left, right, result, np.empty((len(result) + 1) * len(right)))
     return result
 
 
@@ -41,25 +45,31 @@ def _row_products(left: np.ndarray, right: np.ndarray, result: np.ndarray) -> No
 
 @kernel
 def _contract_atoms(
-    sums: np.ndarray, left: np.ndarray, right: np.ndarray, result: np.ndarray, work: np.ndarray
+    sums: np.ndarray, factors: np.ndarray, sizes: np.ndarray, mode: int, result: np.ndarray, work: np.ndarray
 ) -> None:
-    size, rank = result.shape
-    trailing = len(right)
-    weights, slab = pointer(work, 0), pointer(work, trailing)
-    for atom in range(rank):
-        source, scale = pointer(sums, atom * sums.shape[1]), left[0, atom]
-        if len(left) > 1:
-            for index in range(size * trailing):
+    """`factors` are stacked. Modes before `mode` are summed out one by one, and those after it at once."""
+    entries, weights = sums.shape[1], pointer(work, 0)
+    for atom in range(len(sums)):
+        source, length, first = pointer(sums, atom * entries), entries, 0
+        for other in range(mode):
+            length //= sizes[other]
+            slab = pointer(work, entries * (1 + other % 2))
+            for index in range(length):
                 slab[index] = 0.0
-            for a in range(len(left)):
-                line, weight = pointer(source, a * size * trailing), left[a, atom]
-                for index in range(size * trailing):
+            for row in range(sizes[other]):
+                line, weight = pointer(source, row * length), factors[first + row, atom]
+                for index in range(length if weight else 0):
                     slab[index] += weight * line[index]
-            source, scale = slab, 1.0
-        for b in range(trailing):
-            weights[b] = scale * right[b, atom]
-        for row in range(size):
+            source, first = slab, first + sizes[other]
+        weights[0], trailing, first = 1.0, 1, len(factors)
+        for other in range(len(sizes) - 1, mode, -1):
+            first -= sizes[other]
+            for row in range(sizes[other] - 1, -1, -1):
+                for index in range(trailing):
+                    weights[row * trailing + index] = factors[first + row, atom] * weights[index]
+            trailing *= sizes[other]
+        for row in range(sizes[mode]):
             line, value = pointer(source, row * trailing), 0.0
-            for b in range(trailing):
-                value += line[b] * weights[b]
+            for index in range(trailing):
+                value += line[index] * weights[index]
             result[row, atom] = value

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tensoratoms.kernels.jit import inner
+from tensoratoms.kernels.jit import inner, kernel
 from tensoratoms.kernels.simd import pointer
 
 
@@ -22,6 +22,19 @@ def sum_of_squares(values: Any, size: int) -> float:
     for index in range(size):
         result += np.float64(values[index]) * np.float64(values[index])
     return result
+
+
+def row_energies(samples: np.ndarray) -> np.ndarray:
+    """The sum of squares of each sample, in float64."""
+    energy = np.empty(len(samples))
+    _row_energies(frozen(samples.ravel()), samples.size // max(1, len(samples)), energy)
+    return energy
+
+
+@kernel
+def _row_energies(values: np.ndarray, size: int, energy: np.ndarray) -> None:
+    for row in range(len(energy)):
+        energy[row] = sum_of_squares(pointer(values, row * size), size)
 
 
 @inner

@@ -6,6 +6,7 @@ and unchecked. A pointer does not keep its array alive: take pointers only to a 
 """
 
 import operator
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx2" in _FEATURES else 16
 _INT32 = ir.IntType(32)
+_MOST_SCRATCH_BYTES = 2 << 20
+_scratch = threading.local()
 
 
 def lanes_of(dtype: Any) -> int:
@@ -32,6 +35,17 @@ def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
     raw = np.zeros(size + 64 // itemsize, dtype)
     start = -raw.__array_interface__["data"][0] % 64 // itemsize
     return raw[start : start + size]
+
+
+def scratch(size: int, dtype: Any, slot: int = 0) -> np.ndarray:
+    """An aligned flat array of at least `size` arbitrary entries, until this thread asks for `slot` again."""
+    kept = _scratch.__dict__.setdefault("arrays", {})
+    array = kept.get((dtype, slot))
+    if array is None or len(array) < size:
+        array = aligned_zeros(size, dtype)
+        if array.nbytes <= _MOST_SCRATCH_BYTES:
+            kept[dtype, slot] = array
+    return array
 
 
 class Vector(types.Type):

@@ -86,8 +86,10 @@ def using_threads(n_jobs: int | None = None) -> Iterator[None]:
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Apply `function` to every item on the pool, the caller included. Results keep the items' order."""
-    helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
-    if helpers == 0:
+    if len(items) == 1:
+        return [function(items[0])]
+    helpers = min(thread_count(), len(items)) - 1
+    if helpers < 1:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     failures: dict[int, BaseException] = {}
@@ -116,6 +118,8 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
 
 def spans(length: int, work_each: float, multiple: int = 1, most: int = 16) -> list[slice]:
     """Cut `range(length)` into at most `most` tasks. The cuts never depend on the number of threads."""
+    if length * work_each < 2 * TASK_WORK:
+        return [slice(0, length)] if length else []
     tasks = max(1, min(most, int(length * work_each / TASK_WORK)))
     tasks = 1 << (tasks.bit_length() - 1)  # Powers of two share out evenly.
     size = max(1, -(-length // (tasks * multiple))) * multiple

@@ -81,6 +81,19 @@ class State:
     def copy(self) -> "State":
         return copy(self)
 
+    def for_coding(self) -> "State":
+        """A copy without the large arrays that only a step needs, to be sent to a worker."""
+        state = self.copy()
+        state.stats = Statistics(
+            {
+                name: value
+                for name, value in self.stats.items()
+                if name.startswith(("totals", "usage", "seen"))
+            }
+        )
+        state.history, state.mean_weight, state.halfway, state.search = (), None, None, None
+        return state
+
     def penalty(self, settings: Settings) -> float:
         return settings.alpha * (self.scale if settings.scale is None else settings.scale)
 

@@ -22,6 +22,15 @@ def objective(settings: Settings, state: State, batch: Batch) -> float:
     return float((totals.residual + 2 * totals.penalty) / totals.samples + ridge)
 
 
+def sweep_tolerance(settings: Settings, count: int) -> float:
+    """Cheap sweeps go on for longer."""
+    if settings.tol is not None:
+        return settings.tol
+    return min(
+        max(count * settings.layout.size * max(settings.form.ranks) / 1e10, TUNE.get("floor", 1e-4)), 4e-3
+    )
+
+
 def trial_factors(state: State) -> list[np.ndarray]:
     """The factors with which the next sweep is to be measured."""
     return state.search["trial"] if state.search else state.factors

@@ -22,7 +22,9 @@ TOLERANCE = 1e-3
 # Larger samples fill the vectors alone, and a tile of them would not fit in the cache.
 _MOST_ENTRIES_FOR_LANES = 4096
 _MOST_STEPS = 2000
-TUNE: dict[str, float] = {}
+# Measured on photos and cubes at many penalties: the best over-relaxation, and the squared size of a step,
+# as a share of the objective, at which the true gap is about a third of the tolerance.
+_RELAXATION, _STEP_SHARE = 1.8, 0.015
 
 
 class KroneckerCoder:
@@ -56,15 +58,15 @@ class KroneckerCoder:
         filled = np.where(known, samples, 0)
         energy, count = np.einsum("ij,ij->i", filled, filled, dtype=np.float64), known.sum(axis=1)
         share = np.maximum(count, 1) / samples.shape[1]
-        rho = self._step_parameter(energy / np.maximum(count, 1)) * share * TUNE.get("mrho", 1.0)
-        return self._run(samples, energy, 0 * energy, rho, share * TUNE.get("rho2", 0.5), prior)
+        rho = self._step_parameter(energy / np.maximum(count, 1)) * share * (3 if self.penalty else 1)
+        return self._run(samples, energy, 0 * energy, rho, share * 0.4, prior)
 
     def _step_parameter(self, mean_square: np.ndarray) -> np.ndarray:
         if self.penalty == 0:
-            return np.full(len(mean_square), self.typical * TUNE.get("rho0", 1.0))
+            return np.full(len(mean_square), self.typical)
         # A stronger penalty leaves fewer atoms, whose own Gram matrix is better conditioned.
         strength = self.penalty / np.sqrt(self.atom_energy * mean_square + 1e-300)
-        rho = self.atom_energy * TUNE.get("rho", 1.0) * np.minimum(strength, 2.0) ** TUNE.get("pow", 0.75)
+        rho = self.atom_energy * np.minimum(strength, 2.0) ** 0.75
         return np.maximum(rho, self.typical) if self.inner == self.ranks else rho
 
     def _run(
@@ -99,9 +101,9 @@ class KroneckerCoder:
         size = work_size(atoms, len(self.spectrum), entries, lanes) + max(plan.work for plan in plans)
         rules = (
             self.positive,
-            self.tol * TUNE.get("tol", 0.01),
+            self.tol * _STEP_SHARE,
             _MOST_STEPS + int(1 / self.tol),
-            TUNE.get("relax", 1.8),
+            _RELAXATION,
         )
 
         def run(span: slice) -> None:

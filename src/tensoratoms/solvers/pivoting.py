@@ -11,9 +11,9 @@ import numpy as np
 
 from tensoratoms.kernels.jit import inner, kernel
 from tensoratoms.kernels.simd import (
+    VECTOR_BYTES,
     absolute,
     lanes,
-    lanes_of,
     load,
     maximum,
     minimum,
@@ -27,7 +27,7 @@ from tensoratoms.solvers.active_set import SLACK
 
 
 def work_size(atoms: int) -> int:
-    return lanes_of(np.float64) * ((2 * atoms + 9) * atoms + 1)
+    return VECTOR_BYTES // 8 * ((2 * atoms + 9) * atoms + 1)
 
 
 @inner

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tensoratoms.kernels.jit import kernel
-from tensoratoms.kernels.simd import aligned_zeros
-from tensoratoms.kernels.threads import parallel_map, spans
+from tensoratoms.kernels.simd import scratch
+from tensoratoms.kernels.threads import TASK_WORK, parallel_map, spans
 from tensoratoms.solvers.active_set import solve_by_active_set
 from tensoratoms.solvers.pivoting import solve_by_pivoting, work_size
 
@@ -67,19 +67,38 @@ def solve_rows(
     if free and len(grams) == 1 and (count * atoms > 2000 or atoms > _MOST_ATOMS_TO_PIVOT):
         return _solve_free(grams[0], linear)
 
-    def solve(rows: slice) -> None:
-        part = solution[rows]
-        problem = (grams if len(grams) == 1 else grams[rows], linear[rows], penalty, bool(positive), part)
-        unsolved = np.arange(len(part))
-        if free or sweeps or atoms <= _MOST_ATOMS_TO_PIVOT:
-            plan = (0, 1) if free else (sweeps, 0) if sweeps else (6 if start is None else 2, _ROUNDS)
-            work = aligned_zeros(work_size(atoms), np.float64)
-            unsolved = unsolved[: solve_by_pivoting(*problem, *plan, unsolved, work)]
-        if len(unsolved):
-            solve_by_active_set(*problem, unsolved, np.empty(atoms, np.intp), np.empty(atoms * (atoms + 5)))
-
-    parallel_map(solve, spans(count, min(atoms, 64) ** 2 * 8 * (sweeps or 16), multiple=8))
+    plan = (0, 1) if free else (sweeps, 0) if sweeps else (6 if start is None else 2, _ROUNDS)
+    rules, work_each = (penalty, bool(positive), plan), min(atoms, 64) ** 2 * 8 * (sweeps or 16)
+    if count * work_each < 2 * TASK_WORK:
+        _solve(grams, linear, solution, *rules)
+    else:
+        parallel_map(
+            lambda rows: _solve(
+                grams if len(grams) == 1 else grams[rows], linear[rows], solution[rows], *rules
+            ),
+            spans(count, work_each, multiple=8, most=8),
+        )
     return solution
+
+
+def _solve(
+    grams: np.ndarray,
+    linear: np.ndarray,
+    x: np.ndarray,
+    penalty: float,
+    positive: bool,
+    plan: tuple[int, int],
+) -> None:
+    failures, atoms = linear.shape
+    unsolved = np.arange(failures)
+    if atoms <= _MOST_ATOMS_TO_PIVOT or plan[1] < _ROUNDS:
+        work = scratch(work_size(atoms), np.float64)
+        failures = solve_by_pivoting(grams, linear, penalty, positive, x, *plan, unsolved, work)
+    if failures:
+        work = np.empty(atoms * (atoms + 5))
+        solve_by_active_set(
+            grams, linear, penalty, positive, x, unsolved[:failures], np.empty(atoms, np.intp), work
+        )
 
 
 def _solve_free(gram: np.ndarray, linear: np.ndarray) -> np.ndarray:

@@ -26,7 +26,9 @@ def batches_of(stream: Iterator[Any], wanted: Callable[[Source], int]) -> Iterat
                 break
             # A copy, since an iterator may fill the same array again.
             raw, rows = source.read(0, len(source)) if sparse else np.array(source), np.arange(len(source))
-            piece = admit(Window(raw, rows, rows + count), Layout.merging(raw.shape[1:]), float_type(raw.dtype))
+            piece = admit(
+                Window(raw, rows, rows + count), Layout.merging(raw.shape[1:]), float_type(raw.dtype)
+            )
             if not sparse:
                 piece.checked()
             held.append(source if sparse else ArraySource(raw, source.axes))
