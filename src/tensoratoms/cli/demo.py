@@ -43,8 +43,14 @@ def _learn(photo: Any, output: Path) -> Any:
     patches = ta.open(photo[None], patch=_PATCH, n_patches=20_000)
     grid = ta.patches(photo, _PATCH, stride=4)
     models = {
-        "tucker": ("Tucker: rows, columns and colours combined", ta.OnlineTucker((8, 6, 2), random_state=0)),
-        "cp": ("Nonnegative CP: shapes with a colour", ta.OnlineCP(54, merge=[(0, 1)], random_state=0)),
+        "tucker": (
+            "Tucker: every product of a row, a column and a colour",
+            ta.OnlineTucker((6, 6, 3), random_state=0),
+        ),
+        "cp": (
+            "Nonnegative CP with sparse codes: a shape times a colour",
+            ta.OnlineCP(54, merge=[(0, 1)], alpha=0.3, max_epochs=2, random_state=0),
+        ),
     }
     rows = []
     for name, (heading, model) in models.items():
@@ -55,9 +61,9 @@ def _learn(photo: Any, output: Path) -> Any:
         rebuilt = grid.reassemble(model.stream(grid, "reconstruction"))
         quality = f"{_psnr(rebuilt, photo):.1f} dB"
         print(
-            f"{type(model).__name__}: {count} atoms from {len(patches):,} patches in {seconds:.2f} s, {quality}"
+            f"{type(model).__name__}: {count} atoms from {len(patches):,} patches, {seconds:.2f} s, {quality}"
         )
-        rows.append((heading, model, f"The photo rebuilt from these {count} atoms: {quality}", rebuilt))
+        rows.append((heading, model, f"The photo rebuilt from {count} atoms: {quality}", rebuilt))
     return atoms_picture(rows, CREDIT)
 
 
@@ -74,7 +80,7 @@ def _restore(photo: Any, output: Path) -> Any:
     restored = ta.inpaint(damaged, missing, channel_axis=-1)
     quality = f"{_psnr(restored, photo):.1f} dB"
     print(
-        f"Inpainting: {_MISSING_SHARE:.0%} of the pixels restored in {perf_counter() - start:.2f} s, {quality}"
+        f"Inpainting: {_MISSING_SHARE:.0%} of the pixels restored, {perf_counter() - start:.2f} s, {quality}"
     )
     titles = (
         f"{_MISSING_SHARE:.0%} of the pixels missing",

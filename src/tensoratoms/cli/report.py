@@ -17,7 +17,7 @@ def report(
         typer.Argument(
             metavar="[DATA...]",
             show_default=False,
-            help="Samples, for each atom's codes and some reconstructions. They are read as the model's were.",
+            help="Samples, to show codes and reconstructions. They are read as the model's were.",
         ),
     ] = None,
     *,

@@ -15,11 +15,12 @@ from tensoratoms.sources.arrays import as_source
 from tensoratoms.sources.base import Axis, Source
 from tensoratoms.sources.patches import Patches
 from tensoratoms.sources.preprocess import repeat
+from tensoratoms.sources.sparse import SparseSource
 from tensoratoms.sources.steps import Flattened, Mapped
 
 MOST_BINS = 1000  # Along a trace.
 MOST_CELLS = 160  # Along one side of a map.
-MOST_SAMPLE_ENTRIES = 1 << 25  # A larger sample, which is usually sparse, is not reconstructed.
+MOST_SAMPLE_ENTRIES = 1 << 25  # A larger sample, or a sparse one, is not reconstructed.
 
 
 def samples_for(model: Any, X: Any) -> Source:
@@ -33,7 +34,7 @@ def samples_for(model: Any, X: Any) -> Source:
 def code_pictures(
     model: Any, source: Source, atoms: np.ndarray, progress: Callable[[float], None] = lambda fraction: None
 ) -> list[Picture]:
-    """Each atom's codes, from one pass in bounded memory: a map if the samples tile a plane, or else a trace."""
+    """Each atom's codes, in one pass and bounded memory: a map if the samples tile a plane, else a trace."""
 
     def pieces() -> Iterable[tuple[np.ndarray, np.ndarray]]:
         done = 0
@@ -111,7 +112,7 @@ def draw_codes(figure: Figure, pictures: list[Picture], atoms: np.ndarray) -> Fi
 
 def reconstruction_pictures(model: Any, source: Source, count: int = 4) -> dict[str, list[Picture]]:
     """For a few evenly spaced samples, by name: the data, its reconstruction and their difference."""
-    if prod(source.sample_shape) > MOST_SAMPLE_ENTRIES:
+    if isinstance(source, SparseSource) or prod(source.sample_shape) > MOST_SAMPLE_ENTRIES:
         return {}
     pictures, labels = {}, source.axes[0].labels
     for index in np.unique(((np.arange(count) + 0.5) * len(source) / count).astype(int)):
@@ -119,7 +120,7 @@ def reconstruction_pictures(model: Any, source: Source, count: int = 4) -> dict[
         sample, fitted = batch[0].astype(float), model.inverse_transform(model.transform(batch))[0]
         known = sample[~np.isnan(sample)] if not np.isnan(sample).all() else fitted
         low, high = float(known.min()), float(known.max())
-        span = span_of(known) if low < 0 or low == high else (low, high)
+        span = span_of(known) if low < -0.1 * high or low == high else (low, high)
         # The difference has the data's own scale, so that a good fit looks faint.
         reach = (span[1] - span[0]) / 2
         views = ((sample, span), (fitted, span), (sample - fitted, (-reach, reach)))

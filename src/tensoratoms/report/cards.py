@@ -61,4 +61,4 @@ def _bars(picture: Picture) -> dict[str, Any]:
         }
         for label, value, height in zip(picture.positions, picture.values, heights.tolist(), strict=True)
     ]
-    return {"bars": bars}
+    return {"bars": bars, "longest": max(map(len, picture.positions))}

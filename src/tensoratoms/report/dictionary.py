@@ -107,7 +107,7 @@ class Dictionary:
         return picture_of(values, axes, span_of(values, self.signed[mode]))
 
     def atom_pictures(self, atom: int) -> list[Picture]:
-        """An atom as one image of its spatial and colour modes, if it has them, and a picture per other mode."""
+        """An atom as one image of any spatial and colour modes, and a picture for each other mode."""
         columns = self.columns_of(atom)
         joined = self._image_modes
         pictures = [self._joined_picture(joined, columns)] if joined else []

@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from tensoratoms.report.dictionary import Dictionary
 from tensoratoms.report.pictures import Picture, envelope, mosaic
-from tensoratoms.report.style import COLORS, MUTED, literal
+from tensoratoms.report.style import COLORS, MUTED, RULE, literal
 
 WIDTH = 11.0  # Inches.
 MOST_POINTS = 2000  # On one curve.
@@ -46,7 +46,8 @@ def draw_sheet(axes: Axes, pictures: Sequence[Picture], columns: int, numbers: S
     zoom = ceil(48 / max(pictures[0].values.shape[:2]))
     tiles = [picture.values.repeat(zoom, axis=0).repeat(zoom, axis=1) for picture in pictures]
     height, width = tiles[0].shape[:2]
-    gap = max(height, width // 4) // (4 if len(numbers) else 12) + 1
+    # A number needs an eighth of an inch above its tile.
+    gap = ceil(max(height / 14, height * max(columns, 4) * pictures[0].aspect / 80 if len(numbers) else 0))
     sheet = mosaic(tiles, columns, gap)
     axes.imshow(sheet, aspect=width / height / pictures[0].aspect)
     axes.set_axis_off()
@@ -85,6 +86,8 @@ def draw_atom_sheet(figure: Figure, pictures: list[list[Picture]], atoms: np.nda
         for part, picture in enumerate(pictures[place]):
             axes = figure.add_subplot(grid[place // across, place % across * parts + part])
             draw(axes, picture)
+            if picture.kind == "curve":
+                axes.axhline(0, color=RULE, linewidth=0.8, zorder=0)
             axes.set_title(f"atom {atom}: {literal(picture.title, 30)}", fontsize=8)
     return figure
 
@@ -148,7 +151,7 @@ def _draw_band(panel: Any, columns: np.ndarray, pictures: list[Picture]) -> None
 
 
 def draw_learning_curve(figure: Figure, history: np.ndarray) -> Figure:
-    """Both error measures of `history_` against the samples seen."""
+    """Both error measures of `history_` against the samples processed."""
     seen, unexplained, rmse = np.reshape(history, (-1, 3)).T
     left, right = prepare(figure, 2.8).subplots(1, 2, sharex=True)
     for axes, values, title in (
@@ -156,7 +159,7 @@ def draw_learning_curve(figure: Figure, history: np.ndarray) -> Figure:
         (right, rmse, "RMSE"),
     ):
         axes.plot(seen, values, marker="o" if len(seen) < 30 else "", markersize=3)
-        axes.set(title=title, xlabel="samples seen")
+        axes.set(title=title, xlabel="samples processed, repeats included")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         later = values[len(values) // 10 :]
         # The first steps can be off by orders of magnitude, and would flatten the rest.

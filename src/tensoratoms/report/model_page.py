@@ -69,7 +69,7 @@ def write_report(
 
 
 def _percent(share: float) -> str:
-    return "under 0.01%" if 0 < share < 1e-4 else f"{share:.2%}" if share < 0.01 else f"{share:.1%}"
+    return "<0.01%" if 0 < share < 1e-4 else f"{share:.2%}" if share < 0.01 else f"{share:.1%}"
 
 
 def _facts(model: Any, dictionary: Dictionary) -> dict[str, str]:

@@ -165,5 +165,8 @@ def _image(values: np.ndarray, axes: Sequence[Axis], span: Span) -> Picture:
     if others:
         title += f", at {len(chosen)} of {prod(stack):,} steps of {', '.join(axes[i].name for i in others)}"
     pixels = mosaic([paint(values, span) for values in slices], len(slices), 1 + slices.shape[2] // 40)
-    aspect = float(np.clip(plane[1] / plane[0], 0.5, 6)) * pixels.shape[1] / slices.shape[2]
+    aspect = min(plane[1] / plane[0], 6.0)
+    if aspect < 0.5:  # A tall image wastes the page, and only space has a true shape to keep.
+        aspect = 0.5 if axes[rows].kind == "space" else 1.0
+    aspect *= pixels.shape[1] / slices.shape[2]
     return Picture("image", title, pixels, chosen, aspect)

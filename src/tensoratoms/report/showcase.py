@@ -1,7 +1,7 @@
 """The two pictures that `tensoratoms demo` writes."""
 
 from collections.abc import Sequence
-from math import ceil, sqrt
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -29,16 +29,15 @@ def _credited(height: float, credit: str) -> Figure:
 
 @styled()
 def atoms_picture(rows: Sequence[tuple[str, Any, str, np.ndarray]], credit: str) -> Figure:
-    """For each `(heading, model, caption, rebuilt photo)`, the model's atoms beside the photo."""
+    """For each `(heading, model, caption, rebuilt photo)`, the most used atoms beside the photo."""
     figure = _credited(4.3 * len(rows) + 0.2, credit)
     for (left, right), (heading, model, caption, rebuilt) in zip(
         figure.subplots(len(rows), 2), rows, strict=True
     ):
         dictionary = Dictionary.of_model(model)
-        images = [
-            dictionary.atom_pictures(atom)[0] for atom in dictionary.choose(None, dictionary.usage.size)
-        ]
-        draw_sheet(left, images, ceil(sqrt(len(images) * 1.5)))
+        unit = isqrt(dictionary.usage.size // 6)  # A full sheet of 3 by 2 units has the photo's shape.
+        images = [dictionary.atom_pictures(atom)[0] for atom in dictionary.choose(None, 6 * unit**2)]
+        draw_sheet(left, images, 3 * unit)
         left.set_title(heading, fontsize=11, fontweight="bold")
         _show(right, rebuilt, caption)
     return figure

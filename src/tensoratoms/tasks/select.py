@@ -120,7 +120,7 @@ def select_rank(
                 progress((done + (index + 1) / n_restarts) / len(candidates))
 
     with using_threads(estimator.n_jobs), warnings.catch_warnings():
-        # Slow fits and unpredictable entries are what a wrong rank and hidden entries bring; the table shows them.
+        # Wrong ranks converge slowly and some hidden entries cannot be predicted. The table shows both.
         warnings.simplefilter("ignore", UserWarning)
         rows = [_measure(rank, list(fits(rank, done)), trials) for done, rank in enumerate(candidates)]
     table = pd.DataFrame(rows).sort_values("atoms", kind="stable", ignore_index=True)

@@ -31,12 +31,14 @@ def subset(X: Any, max_bytes: int, generator: np.random.Generator) -> np.ndarray
             )
         room = max(MIN_SAMPLES, max_bytes // max(1, entries * dtype.itemsize)) - sum(map(len, pieces))
         chosen = np.sort(generator.choice(len(source), min(room, len(source)), replace=False))
-        pieces.append(source.take(chosen).astype(dtype, copy=False))
+        pieces.append(np.asarray(source.take(chosen), dtype))
+        if np.isinf(pieces[-1]).any():
+            sample, *entry = np.argwhere(np.isinf(pieces[-1]))[0].tolist()
+            position = (sum(map(len, pieces[:-1])) + int(chosen[sample]), *entry)
+            raise ValueError(f"The data holds infinity at {position}. Write NaN for a value that is unknown.")
         if len(source) >= room:
             break
     samples = pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.empty(0)])
-    if np.isinf(samples).any():
-        raise ValueError("The data holds infinity. Replace it, with NaN if the value is unknown.")
     if len(samples) < 2 or samples[0].size < 2 or np.count_nonzero(~np.isnan(samples)) < 50:
         raise ValueError(
             "Choosing a rank needs at least 2 samples of 2 entries, and 50 known values in all; "
@@ -71,7 +73,7 @@ class Trial:
         return estimator.fit(self._with_holes() if self._training is None else self.samples[self._training])
 
     def error(self, model: Any) -> float:
-        """The RMSE on the hidden entries, over that of their mean, which stands in where the model has no answer."""
+        """The RMSE on the hidden entries over that of their mean, which fills in where the model cannot."""
         if not self._baseline:
             return 1.0
         predicted = model.impute(self._with_holes())[self._hidden]
