@@ -4,6 +4,7 @@ import numpy as np
 import PIL.Image
 import psutil
 import pytest
+import scipy.io
 from numpy.testing import assert_array_equal
 
 import tensoratoms as ta
@@ -31,6 +32,14 @@ def test_each_file_as_one_sample_and_few_files_open(tmp_path):
     assert_array_equal(trials, T)
     assert trials.axes[0].labels[10] == "trial10.npy"
     assert len(psutil.Process().open_files()) <= before + 2
+
+
+def test_a_shuffled_pass_loads_each_matlab_file_once(tmp_path):
+    for index in range(2):
+        scipy.io.savemat(
+            tmp_path / f"{index}.mat", {"x": np.ones((30, 1 << 18), np.uint8)}, do_compression=True
+        )
+    assert ta.open(tmp_path).chunk_starts().tolist() == [0, 30]
 
 
 def test_a_name_with_brackets_is_not_a_pattern(tmp_path):

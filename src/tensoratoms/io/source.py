@@ -94,6 +94,7 @@ class FileSource(Source):
         self._arguments = path.absolute(), key, sample_axis
         self.path, self._process = path, os.getpid()
         self.stored = array = open_stored(path, key)
+        self.decoded_whole = array.decoded_whole
         if sample_axis is None:
             self.axis = array.sample_axis
         else:

@@ -40,6 +40,8 @@ class StoredArray:
         Further files that hold parts of this array.
     pause
         Closes the file until the next `read`. It is offered where opening anew would repeat a long scan.
+    decoded_whole
+        Whether the first `read` decodes all of it, and keeps it.
     """
 
     shape: tuple[int, ...]
@@ -53,6 +55,7 @@ class StoredArray:
     variables: Shapes = field(default_factory=dict)
     files: tuple[Path, ...] = ()
     pause: Callable[[], None] | None = None
+    decoded_whole: bool = False
 
 
 class KeyNeeded(ValueError):
@@ -99,7 +102,7 @@ def loaded(shape: tuple[int, ...], dtype: Any, load: Callable[[], np.ndarray], *
             kept[0].flags.writeable = False
         return kept[0][region(axis, start, stop)]
 
-    return StoredArray(shape, np.dtype(dtype), read, **facts)
+    return StoredArray(shape, np.dtype(dtype), read, decoded_whole=True, **facts)
 
 
 def by_scanning(

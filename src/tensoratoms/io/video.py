@@ -90,6 +90,12 @@ def _packets(path: Path, container: Any) -> list[tuple[Any, bool]]:
 class _Frames:
     """Frames by number. Reading on is cheap, and a jump decodes from the keyframe before its target."""
 
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    format: str
+    turns: int
+    converter: Any
+
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self.times, self.keyframes, self.seconds = _index(path)

@@ -7,6 +7,8 @@ import numpy as np
 
 from tensoratoms.sources.base import Axis, Source
 
+_MOST_VISITS = 8
+
 
 class ShapesDiffer(ValueError):
     """Sources cannot be joined because their samples differ in shape."""
@@ -16,6 +18,7 @@ class Joined(Source):
     """The samples of each part in turn. A part is opened once to be measured, and again when it is read.
 
     A part that is slow to open can offer `pause()`, to free what it holds. If that gives True, it is kept.
+    One that sets `decoded_whole` is visited once in a pass.
 
     Parameters
     ----------
@@ -37,9 +40,7 @@ class Joined(Source):
             lengths.append(len(part))
             dtypes.add(part.dtype)
             labels.append(part.axes[0].labels)
-            own = part.chunk_starts()
-            # Opening a part has a cost too, so even one that reads any sample cheaply is visited in runs.
-            starts.append(np.arange(0, len(part), part.piece_length) if own is None else own)
+            starts.append(_visits(part))
         self.offsets = np.cumsum([0, *lengths])
         self._starts = np.concatenate(
             [offset + own for offset, own in zip(self.offsets, starts, strict=False)]
@@ -76,6 +77,16 @@ class Joined(Source):
             result[position - start : end - start] = piece
             position = end
         return result
+
+
+def _visits(part: Source) -> np.ndarray:
+    """Where a shuffled pass may enter a part. Each visit opens it again, so short chunks are put together."""
+    if getattr(part, "decoded_whole", False):
+        return np.zeros(1, np.int64)
+    run = max(1, part.piece_length // 2)
+    if (starts := part.chunk_starts()) is None:  # It is held in memory, such as a picture that gives patches.
+        return np.arange(0, len(part), max(run, len(part) // _MOST_VISITS))
+    return starts[np.flatnonzero(np.diff(starts // run, prepend=-1))]
 
 
 def _check_alike(first_name: Any, first: Source, name: Any, part: Source) -> None:
