@@ -1,4 +1,4 @@
-"""All that a fit asks of its samples. They are read in this process, or by the workers of `learning.cluster`."""
+"""All that a fit asks of its samples. They are read here, or by the workers of `learning.cluster`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager

@@ -47,7 +47,7 @@ class Crew:
         ]
 
     def results(self, tasks: Iterable[tuple[int, Task]]) -> Iterator[Any]:
-        """The result of each `(lane, task)`, in order. Lanes must take turns, as each works on one at a time."""
+        """The result of each `(lane, task)`, in order. Lanes must take turns: each has one task at a time."""
         running: deque[Future] = deque()
         try:
             for number, (lane, task) in enumerate(tasks):

@@ -1,7 +1,7 @@
 """A worker's side: one stretch of the samples, and the tasks on it.
 
-A task's result follows from its arguments alone, so Dask can repeat it on any worker. What a lane holds between
-tasks, open files and the samples that it has read ahead, only saves time.
+A task's result follows from its arguments alone, so Dask can repeat it on any worker. What a lane holds
+between tasks, open files and the samples that it has read ahead, only saves time.
 """
 
 import threading

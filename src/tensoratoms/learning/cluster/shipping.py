@@ -1,4 +1,4 @@
-"""A source as a recipe from which a worker opens its own: files by their paths, Dask arrays by their graphs."""
+"""A recipe from which a worker opens its own source: files by their paths, Dask arrays by their graphs."""
 
 import io
 import pickle
@@ -69,8 +69,8 @@ class _Pickler(cloudpickle.Pickler):
             self.array_bytes += value.nbytes
             if self.array_bytes > MOST_BYTES:
                 raise ValueError(
-                    f"Over {MOST_BYTES >> 20:,} MB of the data is in this process's memory, and each worker would "
-                    "get a copy. Save it where the workers can read it, or pass a Dask array."
+                    f"Over {MOST_BYTES >> 20:,} MB of the data is in this process's memory, and each worker "
+                    "would get a copy. Save it where the workers can read it, or pass a Dask array."
                 )
         return super().reducer_override(value)
 
