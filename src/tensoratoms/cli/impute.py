@@ -165,9 +165,7 @@ def _print_summary(result: Any, axes: Sequence[Any], variables: int | None) -> N
     elif not result.n_filled:
         print("There are no gaps. If a number such as -9999 marks them, name it with --missing-value.")
     if result.n_guessed:
-        print(
-            f"{result.n_guessed:,} lie in slices with no data and no telling neighbours: they hold an average."
-        )
+        print(f"{result.n_guessed:,} lie in slices with no data or telling neighbours: they hold an average.")
     if not result.n_held_out:
         if result.n_filled:
             print("There are too few values to learn from or to test on, so the gaps were interpolated.")

@@ -88,7 +88,7 @@ def _card(
 ) -> dict[str, Any]:
     facts, weights = model.topics_.loc[topic], model.top_words(topic)
     typical = model.typical_[model.typical_["topic"] == topic].head(0 if texts is None else _SHOWN_DOCUMENTS)
-    yearly = (model.typical_["date"].dt.dayofyear == 1).all() and model.timeline_.index.freqstr.startswith(
+    yearly = (model.typical_["date"].dt.day_of_year == 1).all() and model.timeline_.index.freqstr.startswith(
         "Y"
     )
     return {

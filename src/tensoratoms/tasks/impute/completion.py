@@ -45,7 +45,7 @@ class Completion:
 
 
 def impute(X: Any, **options: Any) -> Any:
-    """Return a copy of `X` with its NaN filled. It takes the options of `complete`, which also gives errors."""
+    """Return a copy of `X` with its NaN filled. Options are as in `complete`, which also gives errors."""
     result = complete(X, **options)
     if result.n_guessed:
         warnings.warn(
@@ -83,7 +83,7 @@ def complete(
         An axis whose slices are in different units. Each is standardised, and gets its own error.
         For a DataFrame it is the columns.
     where : array of bool, optional
-        Fill only these gaps; it broadcasts against `X`. The others, such as land in a map of the sea, stay NaN.
+        Fill only these gaps; it broadcasts against `X`. Others, such as land in a sea map, stay NaN.
     out : ndarray, optional
         Where to write the result: a memmap, if it is too large for memory. It cannot be `X` itself.
     random_state : int, Generator or None
@@ -115,7 +115,7 @@ def complete(
             progress((done + share) / (len(blocks) * effort.repeats))
 
     with using_threads(n_jobs):
-        for tile in blocks:
+        for number, tile in enumerate(blocks, 1):
             block = read_block(data, tile.outer)
             known = ~np.isnan(block)
             gaps = ~known & ~np.isnan(levels.mean)
@@ -138,7 +138,8 @@ def complete(
                     estimate, np.where(levels.least >= 0, 0, -np.inf).astype(block.dtype), out=estimate
                 )
                 block = np.where(gaps, estimate, block)
-            done = -(-done // effort.repeats) * effort.repeats
+            done = number * effort.repeats
+            report(0)
             out[tile.target] = block[tile.inner]
             filled = np.count_nonzero(gaps[tile.inner])
             tally.filled += filled

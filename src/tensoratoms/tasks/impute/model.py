@@ -156,19 +156,19 @@ def _learn(
             fibres if basis.scale is None else fibres / basis.scale,
             32 if basis.learned is None else 2 * basis.rank,
         )
-        # The Marchenko-Pastur edge: noise alone gives energies up to here.
+        # The Marchenko-Pastur edge: noise alone gives energies up to here. `blur` errs on the high side.
         weights = np.resize(weights, len(fibres)).astype(float) + 1e-30
         edge = (
             blur * (np.sqrt(weights.sum()) + np.sqrt(basis.size * (weights @ weights) / weights.sum())) ** 2
         )
-        usable = max(np.count_nonzero(energies > edge) + 1, 1 if variance is None else basis.rank)
+        usable = max(np.count_nonzero(energies > 0.8 * edge) + 1, 1 if variance is None else basis.rank)
         bases[mode] = replace(basis, learned=directions[:, :usable]).resized(basis.rank)
         if variance is not None and bases[mode].rank < basis.rank:
             variance = variance.take(range(bases[mode].rank), mode)
 
 
 def _shrunk(core: np.ndarray, bases: list[Basis], error: float, blur: float) -> GaussianTucker:
-    """Estimate the variance of each block of a noisy core, drop the idle bands, and Wiener-filter the rest."""
+    """Estimate each block's variance in a noisy core, drop the idle bands, and Wiener-filter the rest."""
     widths = [np.diff(band_edges(length)) for length in core.shape]
     counts = reduce(np.multiply.outer, widths)
     energy = np.square(core)

@@ -164,7 +164,8 @@ def _bridged(estimate: np.ndarray, model: GaussianTucker, known: np.ndarray) -> 
 def guesswork(estimate: np.ndarray, known: np.ndarray) -> np.ndarray:
     """The entries of slices that have no data, along axes whose neighbours tell nothing either."""
     guessed = np.zeros((1,) * known.ndim, bool)
-    for axis in range(known.ndim):
+    # In a single series every gap is an empty slice, and the held-out error speaks for it.
+    for axis in range(known.ndim if np.squeeze(known).ndim > 1 else 0):
         empty = empty_slices(known, axis)
         if empty.any() and not is_smooth(estimate.compress(~empty, axis), axis):
             guessed = guessed | empty.reshape(-1, *[1] * (known.ndim - 1 - axis))

@@ -1,4 +1,4 @@
-"""Cutting a large tensor into overlapping blocks, and what must be known of the whole before they are filled."""
+"""Cutting a large tensor into overlapping blocks, and the levels that all blocks share."""
 
 from itertools import pairwise, product
 from math import prod
@@ -20,7 +20,7 @@ class Tile(NamedTuple):
 
 
 def tiles(shape: tuple[int, ...], whole_axis: int | None) -> list[Tile]:
-    """Blocks of at most `TILE_ENTRIES`, margins aside, that never cut `whole_axis`. Long axes are cut first."""
+    """Blocks of at most `TILE_ENTRIES`, margins aside, that never cut `whole_axis`. Long axes go first."""
     parts = [1] * len(shape)
     while prod(sizes := [-(-size // count) for size, count in zip(shape, parts, strict=True)]) > TILE_ENTRIES:
         axis = max(range(len(shape)), key=lambda axis: 0 if axis == whole_axis else sizes[axis])
@@ -47,7 +47,7 @@ def read_block(data: Any, block: tuple[slice, ...]) -> np.ndarray:
 
 
 class Levels(NamedTuple):
-    """The mean, the spread and the least of the known values: of each variable, or of all. NaN if none is known."""
+    """The mean, spread and least of the known values, of each variable or of all. No values: a NaN mean."""
 
     mean: np.ndarray
     spread: np.ndarray

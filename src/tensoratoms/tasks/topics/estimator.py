@@ -94,6 +94,8 @@ class DynamicTopics(TransformerMixin, BaseEstimator):
         """Learn topics. `dates` holds one date, date text or plain year per text, in any order."""
         self._check_settings()
         documents = _as_texts(texts)
+        if not documents:
+            raise ValueError("There are no texts to learn from.")
         when = parse_dates(dates if hasattr(dates, "__len__") else list(dates)).tz_localize(None)
         if len(when) != len(documents):
             raise ValueError(

@@ -85,7 +85,7 @@ def _crowded_words(counts: csr_array) -> tuple[np.ndarray, ...]:
 
 
 def _companions(present: csr_array, weight: np.ndarray) -> tuple[float, np.ndarray]:
-    """The columns that share documents most, and a score. Two events of one window must not be seeded as one."""
+    """A score, and the columns that share documents most: two events in one window must not start as one."""
     together = (present.T @ present).toarray()
     counts = np.diagonal(together)
     scale = np.sqrt(weight / counts)

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from tensoratoms.solvers.quadratic import solve_rows
 from tensoratoms.tasks.topics.events import Burst, membership
+from tensoratoms.tasks.topics.start import starting_words, unit
 
 _SWEEPS = 30
 # The least share of an event's squared weights that lies on the words of its burst.
@@ -22,19 +23,6 @@ class Factors(NamedTuple):
     activity: np.ndarray
 
 
-def _start(
-    rows: csr_array, bins: np.ndarray, n_topics: int, bursts: list[Burst], rng: np.random.Generator
-) -> np.ndarray:
-    """The first topics are the bursts, with some of the words beside them; the others start at random."""
-    words = rng.random((rows.shape[1], n_topics))
-    for topic, burst in enumerate(bursts):
-        nearby = rows[np.flatnonzero((bins == burst.first) | (bins == burst.first + 1))]
-        own = np.zeros(rows.shape[1])
-        own[burst.words] = 1
-        words[:, topic] = _unit(own) + _unit(nearby.T @ (nearby @ own))
-    return _unit(words)
-
-
 def _anchor(words: np.ndarray, bursts: list[Burst]) -> None:
     """Keep most of each event's weight on its burst. Left free, a small event drifts into its era's theme."""
     for topic, burst in enumerate(bursts):
@@ -43,10 +31,6 @@ def _anchor(words: np.ndarray, bursts: list[Burst]) -> None:
         if 0 < share < _ANCHOR:
             words[:, topic] *= np.sqrt((1 - _ANCHOR) / (1 - share))
             words[burst.words, topic] = own * np.sqrt(_ANCHOR / share)
-
-
-def _unit(columns: np.ndarray) -> np.ndarray:
-    return columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
 
 
 def _improve(gram: np.ndarray, linear: np.ndarray, start: np.ndarray) -> np.ndarray:
@@ -58,7 +42,7 @@ def _smooth(binned: np.ndarray) -> np.ndarray:
 
 
 def pair_strength(rows: csr_array, squares: csr_array, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`w (x x' - diag(x^2)) w` for each document x and topic w, which needs two of the topic's words; and `x w`."""
+    """For each document x and topic w: `w (x x' - diag(x^2)) w`, which takes two shared words, and `x w`."""
     projections = rows @ words
     return projections**2 - squares @ words**2, projections
 
@@ -79,7 +63,7 @@ def cooccurrence(
     """
     squares, gather, mean = rows.power(2), membership(bins), rows.mean(0)
     roots = np.sqrt(_smooth(np.bincount(bins).astype(float)))[:, None]
-    words = _start(rows, bins, n_topics, bursts, rng)
+    words = starting_words(rows, bins, n_topics, bursts, rng)
     times = np.zeros((len(roots), n_topics))
     for sweep in range(_SWEEPS):
         strength, projections = pair_strength(rows, squares, words)
@@ -93,7 +77,7 @@ def cooccurrence(
             - np.outer(mean, baseline * weights.sum(0))
         )
         # Both word modes move at once, so a full step would overshoot.
-        words = _unit(words + _improve(times.T @ times * overlap, linear, words))
+        words = unit(words + _improve(times.T @ times * overlap, linear, words))
         _anchor(words, bursts)
         report((sweep + 1) / _SWEEPS)
     return Factors(words, times / roots)
@@ -107,7 +91,7 @@ def _update_times(
     if n_free:
         rest = linear[:, free] - times[:, steady] @ gram[steady, free]
         times[:, free] = _improve(gram[free, free], rest, times[:, free])
-    profile = _unit(roots)
+    profile = unit(roots)
     rest = profile.T @ (linear[:, steady] - times[:, free] @ gram[free, steady])
     rates = solve_rows(gram[steady, steady], rest, positive=True)
     # At a rate of zero a topic's words would never move again.
@@ -127,15 +111,15 @@ def documents(
     slots = np.empty_like(bins)
     slots[order] = np.arange(len(bins)) - np.searchsorted(bins[order], bins[order])
     by_bin, by_slot = membership(bins), membership(slots)
-    words = _start(rows, bins, n_topics, bursts, rng)
-    times, codes = np.zeros((by_bin.shape[0], n_topics)), _unit(np.ones((by_slot.shape[0], n_topics)))
+    words = starting_words(rows, bins, n_topics, bursts, rng)
+    times, codes = np.zeros((by_bin.shape[0], n_topics)), unit(np.ones((by_slot.shape[0], n_topics)))
     for sweep in range(_SWEEPS):
         projections, overlap = rows @ words, words.T @ words
         times = _improve(overlap * (codes.T @ codes), by_bin @ (projections * codes[slots]), times)
         codes = _improve(overlap * (times.T @ times), by_slot @ (projections * times[bins]), codes)
         updated = _improve(times.T @ times * (codes.T @ codes), rows.T @ (times[bins] * codes[slots]), words)
         times *= np.linalg.norm(updated, axis=0) * np.linalg.norm(codes, axis=0)
-        words, codes = _unit(updated), _unit(codes)
+        words, codes = unit(updated), unit(codes)
         report((sweep + 1) / _SWEEPS)
     return Factors(words, by_bin @ (times[bins] * codes[slots]) / np.bincount(bins)[:, None])
 

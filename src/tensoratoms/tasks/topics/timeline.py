@@ -20,7 +20,7 @@ def describe_topics(
     typical: list[np.ndarray],
     period: str | None,
 ) -> dict[str, Any]:
-    """The topics in their final order, as plain arrays. `codes`, `bins` and `dates` have one row per document."""
+    """The topics in their final order, as plain arrays. `codes`, `bins` and `dates` go by document."""
     events = np.array([_is_event(activity, np.bincount(bins)) for activity in factors.activity.T])
     # Some words of an event are in use at other times too, which is not the event.
     active = factors.activity[:, events]
