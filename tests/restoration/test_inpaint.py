@@ -14,16 +14,18 @@ MASK = scattered(GREY.shape)
 
 
 def biharmonic(image, missing, **options):
-    return inpaint_biharmonic(image.astype(float), missing, **options)
+    return inpaint_biharmonic(np.ascontiguousarray(image, float), missing.copy(), **options)
 
 
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.8])
-@pytest.mark.parametrize("image", [GREY, COLOUR], ids=["grey", "colour"])
+@pytest.mark.parametrize(
+    "image", [photos.brick()[:64, :64], photos.coffee()[20:84, 150:214]], ids=["grey", "colour"]
+)
 def test_beats_biharmonic_interpolation(image, share):
     missing = scattered(image.shape[:2], share)
     restored = ta.inpaint(image, missing)
     peer = biharmonic(image, missing, channel_axis=-1 if image.ndim == 3 else None)
-    assert rmse(restored, image) < 0.97 * rmse(peer, image)
+    assert rmse(restored, image) < 0.85 * rmse(peer, image)
 
 
 @pytest.mark.parametrize(("share", "least"), [(0.5, 41.0), (0.8, 33.7)])

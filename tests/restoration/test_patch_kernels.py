@@ -79,7 +79,7 @@ def test_kriging_gives_the_conditional_means(shape, members, share, seed):
     weights, sums = np.zeros((2, canvas.size), np.float32)
     work = kriging.workspace(entries, padded(entries), members, len(planes))
     kriging.krige_groups(
-        volume, known, places[None], planes, patch, taper.ravel(), nugget, work, (weights, sums)
+        volume, known, places[None], planes, patch, taper.ravel(), nugget, 0, work, (weights, sums)
     )
 
     stacks = volume[planes[:, None, None] + places[:, None] + patch.offsets].astype(float)

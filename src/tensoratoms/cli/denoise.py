@@ -17,7 +17,7 @@ def denoise(
         str | None,
         typer.Option(
             metavar="LEVEL",
-            help="The noise's standard deviation in the file's units, or one for each channel. Default: estimated.",
+            help="Its standard deviation in the file's units, or one per channel. Default: estimated.",
         ),
     ] = None,
     quality: Effort = Quality.balanced,

@@ -84,7 +84,8 @@ class Subject:
 
         layout = Layout.of(self.values.shape, self.channel_axis, mask_shape)
         rows, frames, channels, columns = layout.view(self.values).shape
-        return f"{f'{frames} frames of ' * (frames > 1)}{columns}x{rows} pixels{f', {channels} channels' * (channels > 1)}"
+        size = f"{frames} frames of " * (frames > 1) + f"{columns}x{rows} pixels"
+        return size + f", {channels} channels" * (channels > 1)
 
     def check_output(self, output: Path) -> None:
         """Refuse, before the work, a format that cannot hold the result."""
@@ -98,7 +99,7 @@ class Subject:
             deep = self.values.dtype == "uint16" and output.suffix.lower() in (".mkv", ".avi")
             if self.values.shape[3:] not in ((), (3,)) or not (deep or self.values.dtype == "uint8"):
                 raise ValueError(
-                    f"{output} cannot hold {self.describe()} in {self.values.dtype}. Write a .tif or .npy file."
+                    f"{output} cannot hold {self.describe()} in {self.values.dtype}. Write a .tif file."
                 )
         else:
             check_array_suffix(output)

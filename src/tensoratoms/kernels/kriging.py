@@ -88,6 +88,7 @@ def krige_groups(
     patch: Any,
     taper: Any,
     nugget: float,
+    fewest: int,
     work: Any,
     averages: Any,
 ) -> None:
@@ -96,6 +97,7 @@ def krige_groups(
     The mean and covariance are those of the group in `volume`, the current estimate. `planes` lists the
     offsets of channels that share a mask: they pool one covariance, which `taper` multiplies entrywise.
     `patch` is `(offsets, runs, window)`, and `nugget` is the variance that is left unexplained.
+    Patches with under `fewest` known entries are left out.
     """
     offsets, runs, window = patch
     entries, members, width = offsets.size, groups.shape[1], lanes(volume)
@@ -136,7 +138,7 @@ def krige_groups(
                     listed[count] = entry
                     count += flags[offsets[entry]]
                 counts[used], targets[used] = count, member
-                used += count < entries
+                used += fewest <= count < entries
                 member += 1
             order = _factorise_observed(covariance, stride, observed, counts, used, floor, systems)
             for plane in range(planes.size if used else 0):

@@ -89,7 +89,7 @@ def inpaint(
     _check_mask(damaged, unknown, whole=damaged.size == result.size)
     with using_threads(n_jobs):
         if method == "groups":
-            fill(damaged, unknown, damaged, partial(fill_tile, quality=quality), progress or silent)
+            fill(damaged, unknown, partial(fill_tile, quality=quality), progress or silent)
         else:
             from tensoratoms.tasks.restoration.dictionary import fill_from_dictionary  # Loads scikit-learn.
 

@@ -81,7 +81,7 @@ class Canvas:
         return np.arange(self.shape[2] if patch[2] == 1 else 1) * self.steps[2]
 
     def references(self, search: Search, turn: int, wanted: np.ndarray | None = None) -> np.ndarray:
-        """Corners of patches that cover the canvas, or its `wanted` entries, on a grid that moves each turn."""
+        """Corners of patches that cover the canvas, or its `wanted` entries, on this turn's grid."""
         starts = []
         shifts = np.random.default_rng(turn).random(4)
         for size, extent, stride, shift in zip(self.shape, search.patch, search.stride, shifts, strict=True):

@@ -37,7 +37,7 @@ def fill_from_dictionary(
     box = _box(model, values.shape)
     nonnegative = all(factor.min() >= 0 for factor in model.factors_)
     # Where a patch has no known pixel, the dictionary has nothing to say, and this smooth fill stays.
-    fill(values, missing, values, lambda start, *_: start, silent)
+    fill(values, missing, lambda start, *_: start, silent)
 
     def restore(region: Region, progress: Progress) -> np.ndarray:
         gappy = _with_gaps(values[region], missing[region])
@@ -64,7 +64,7 @@ def _with_gaps(values: np.ndarray, missing: np.ndarray) -> np.ndarray:
 
 
 def _levels(samples: np.ndarray, nonnegative: bool) -> np.ndarray:
-    """Each patch's mean, or least, known value. Left in, it gets coded by atoms that fit only known entries."""
+    """Each patch's mean, or least, known value. Left in, it draws atoms that fit only known entries."""
     axes = tuple(range(1, samples.ndim))
     if nonnegative:
         return np.fmin.reduce(samples, axes, keepdims=True)
@@ -91,15 +91,15 @@ def _learned(gappy: np.ndarray, model: Any, nonnegative: bool) -> Any:
 
 
 def _box(model: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The model's samples as `(frames, rows, columns, channels)`. A grey model serves each channel in turn."""
+    """The model's samples as `(frames, rows, columns, channels)`. A grey model serves every channel."""
     rows, frames, channels, columns = shape
     sample = model.sample_shape_
     box = sample if len(sample) > 2 and sample[-1] == channels else (*sample, 1)
     box = (1, *box) if len(box) == 3 else box
     if len(box) != 4 or np.greater(box, (frames, rows, columns, channels)).any():
         raise ValueError(
-            f"The model's samples, of shape {sample}, are not patches of {frames} frame(s) of {columns}x{rows} "
-            f"pixels with {channels} channel(s). Fit one on patches such as 8,8{f',{channels}' * (channels > 1)}."
+            f"The model's samples, of shape {sample}, are not patches of {frames} frame(s) of "
+            f"{columns}x{rows} pixels with {channels} channel(s). Fit one on patches, such as 8,8."
         )
     if any(step["step"] == "standardize" for step in model.preprocessing_):
         raise ValueError("The model was fitted on standardised patches. Fit one in the image's own units.")

@@ -13,7 +13,7 @@ from tensoratoms.tasks.restoration.channels import principal_channels
 from tensoratoms.tasks.restoration.layout import MOST_COLOURS, Quality
 from tensoratoms.tasks.restoration.tiles import Progress, share_of
 
-# Rounds when few and when all entries are missing, and the reference patches' spacing as a share of their side.
+# Rounds when few and when all entries are missing, and the references' spacing as a share of a patch.
 _EFFORT = {"fast": (3, 7, 0.9), "balanced": (7, 22, 0.75), "best": (12, 36, 0.5)}
 _NUGGET = 3e-4, 2e-5  # First and last round, for values that span about 1.
 _OVER_RELAXATION, _MOMENTUM = 1.3, 0.4
@@ -81,13 +81,17 @@ def _refine(start: np.ndarray, missing: np.ndarray, quality: Quality, progress: 
     canvas = Canvas(start.shape)
     volume, known = canvas.holding(start), canvas.holding(~missing, np.uint8)
     current = canvas.view(volume)
+    # A patch with no known entry takes its group's mean. In a video, the start from nearby frames is better.
+    fewest = int(start.shape[1] > 1)
 
     def estimate(
         shape: Shape, patch: Patch, nugget: float, band: slice, groups: np.ndarray, sums: tuple
     ) -> None:
         planes = canvas.planes(shape)
         work = workspace(patch.offsets.size, padded(patch.offsets.size), groups.shape[1], len(planes))
-        krige_groups(volume[band], known[band], groups, planes, patch, _taper(shape), nugget, work, sums)
+        krige_groups(
+            volume[band], known[band], groups, planes, patch, _taper(shape), nugget, fewest, work, sums
+        )
 
     rounds = list(_rounds(canvas, missing, quality))
     velocity = np.zeros(1, np.float32)
@@ -95,9 +99,10 @@ def _refine(start: np.ndarray, missing: np.ndarray, quality: Quality, progress: 
         references = canvas.references(search, turn, missing)
         krige = partial(estimate, search.patch, canvas.patch(search.patch), nugget)
         weights, step = map(canvas.view, canvas.sum_over_groups(volume, references, search, 2, krige))
-        step /= np.maximum(weights[:, :, : missing.shape[2]], 1e-20)
+        weights = weights[:, :, : missing.shape[2]]
+        step /= np.maximum(weights, 1e-20)
         step -= current
-        step *= missing
+        step *= missing & (weights > 0)
         velocity = _MOMENTUM * velocity + _OVER_RELAXATION * step if turn < len(rounds) else step
         current += velocity
         progress(turn / len(rounds))

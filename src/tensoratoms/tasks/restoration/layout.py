@@ -46,7 +46,7 @@ class Layout:
         return (array if array.ndim == 4 else array[None]).transpose(1, 0, 3, 2)
 
     def mask(self, missing: Any) -> np.ndarray:
-        """The view of a mask of all entries, of the pixels, or of one frame. A shared channel stays single."""
+        """The view of a mask of all entries, of the pixels, or of one frame. It may have one channel."""
         missing = np.asarray(missing)
         if missing.dtype.kind not in "buif":
             raise ValueError(f"The mask must be an array of booleans or numbers; got {missing.dtype}.")
@@ -56,7 +56,7 @@ class Layout:
         if missing.shape not in (*accepted, single):
             raise ValueError(
                 f"The mask has shape {missing.shape}, but an image of shape {self.shape} needs one of shape "
-                f"{' or '.join(map(str, accepted))}. Check the size and orientation of both, and the channel axis."
+                f"{' or '.join(map(str, accepted))}. Check size, orientation and the channel axis."
             )
         missing = missing.astype(bool, copy=False)
         if missing.ndim < len(self.shape):
