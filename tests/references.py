@@ -105,7 +105,7 @@ def stiefel_descent(factor, cross, gram):
 
 
 def radius_step(old, cross, gram, radius):
-    """The factor step of Lyu, Strohmeier and Needell: projected gradients on `U >= 0`, `|U - old| <= radius`."""
+    """The factor step of Lyu et al.: projected gradients on `U >= 0`, `|U - old| <= radius`."""
     eta = 1 / np.linalg.norm(gram, 2)
 
     def step(factor):

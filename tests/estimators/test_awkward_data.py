@@ -93,7 +93,7 @@ def test_a_large_offset_in_float32(estimator):
 @pytest.mark.parametrize("alpha", [0, 0.05])
 @pytest.mark.parametrize("size", [1, 20])
 def test_all_zero_samples_first(estimator, order, alpha, size):
-    samples, factors = planted(SHAPES[order], 400, noise=0.02)
+    samples = planted(SHAPES[order], 400, noise=0.02)[0]
     model = estimator(3, alpha=alpha, random_state=0)
     for batch in in_batches(0 * samples[:20], size):
         model.partial_fit(batch)

@@ -222,9 +222,9 @@ def test_a_checkpoint_resumes_to_the_same_bits(estimator, order, tmp_path, draws
     countdown = iter(range(draws.draw(st.integers(0, len(steps) - 1)), -1, -1))
 
     def stop(progress):
-        if next(countdown) == 0:
+        if last := next(countdown) == 0:
             progress.model.save(path)
-            return True
+        return last
 
     stopped = case.model(callback=stop, **options).fit(case.samples).set_params(callback=None)
     for model in ta.load(path), stopped:

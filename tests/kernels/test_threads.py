@@ -75,3 +75,12 @@ def test_blas_is_held_until_the_last_caller_leaves_and_then_restored():
         during = blas_threads()
         other.submit(hold.__exit__, None, None, None).result()
         assert during <= {1} and blas_threads() == before
+
+
+def test_blas_is_held_for_a_second_thread_too():
+    def held():
+        with using_threads():
+            return blas_threads()
+
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        assert held() <= {1} and other.submit(held).result() <= {1}

@@ -1,4 +1,4 @@
-"""Codes on given factors, against scikit-learn, SciPy and the paper's iteration on the explicit dictionary."""
+"""Codes against the paper's iteration, and against scikit-learn and SciPy on the explicit dictionary."""
 
 import numpy as np
 import pytest
