@@ -135,7 +135,7 @@ def _allocate(shape: tuple[int, ...], dtype: Any, folder: Path) -> Any:
         return np.memmap(file, dtype, "w+", shape=shape)
 
 
-def _read_array(path: Path, key: str | None, missing: list[str], folder: Path) -> tuple[Any, Sequence[Any]]:
+def _read_array(path: Path, key: str | None, missing: list[str], folder: Path) -> tuple[Any, tuple[Any, ...]]:
     """A file's array in its own shape, as floats with NaN for gaps, and its axes."""
     import numpy as np
 

@@ -66,8 +66,9 @@ def topics(
     from tensoratoms.report.topics import write_topics_report
     from tensoratoms.tasks.topics import DynamicTopics
 
-    tables = {"table": table, "timeline": timeline, "typical": typical, "weights": weights}
-    for target in filter(None, tables.values()):
+    offered = {"table": table, "timeline": timeline, "typical": typical, "weights": weights}
+    tables = {name: target for name, target in offered.items() if target}
+    for target in tables.values():
         check_table_suffix(target)
     if output.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"The report is a web page, so end {output} in .html. For a table, add --table.")
@@ -100,8 +101,7 @@ def topics(
         model.fit(frame[text], dates, progress=show)
     write_topics_report(output, model, frame[text].tolist(), f"Topics in {path.name}")
     for name, target in tables.items():
-        if target:
-            write_table(_table(name, model, frame[text], frame[date]), target)
+        write_table(_table(name, model, frame[text], frame[date]), target)
     if save:
         model.save(save)
     _print_summary(model, text, date)
@@ -113,7 +113,9 @@ def _guess_columns(frame: "pd.DataFrame", text: str | None, date: str | None) ->
     if date is None:
         hint = re.compile(r"(?<![a-z])(date|time|year|day|month|published|created)", re.IGNORECASE)
         named = [
-            name for name in frame if name != text and (hint.search(name) or frame[name].dtype.kind == "M")
+            name
+            for name in frame
+            if name != text and (hint.search(str(name)) or frame[name].dtype.kind == "M")
         ]
         if len(named) != 1:
             raise ValueError(f"Name the column of dates with --date. There are {listed}.")

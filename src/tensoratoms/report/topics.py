@@ -86,11 +86,9 @@ def prevalence_figure(model: DynamicTopics) -> Figure:
 def _card(
     model: DynamicTopics, topic: int, timeline: pd.DataFrame, texts: list[str] | None
 ) -> dict[str, Any]:
-    facts, weights = model.topics_.loc[topic], model.top_words(topic)
+    facts, weights = model.topics_.iloc[topic], model.top_words(topic)
     typical = model.typical_[model.typical_["topic"] == topic].head(0 if texts is None else _SHOWN_DOCUMENTS)
-    yearly = (model.typical_["date"].dt.day_of_year == 1).all() and model.timeline_.index.freqstr.startswith(
-        "Y"
-    )
+    yearly = (model.typical_["date"].dt.day_of_year == 1).all() and facts["peak"].freqstr.startswith("Y")
     return {
         "number": topic,
         "kind": facts["kind"],

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensoratoms.kernels.threads import using_threads
-from tensoratoms.tasks.impute.search import EFFORTS, Choice, Trial, guesswork, search
+from tensoratoms.tasks.impute.search import EFFORTS, Choice, Effort, Trial, guesswork, search
 from tensoratoms.tasks.impute.tiles import Levels, measure_levels, read_block, tiles
 
 
@@ -106,45 +106,20 @@ def complete(
     levels = measure_levels(data, blocks, variable_axis)
     if data.size and np.isnan(levels.mean).all():
         raise ValueError("Every entry is missing, so there is nothing to fill the gaps from.")
-    effort, rng = EFFORTS[quality], np.random.default_rng(random_state)
-    tally = _Tally(levels, variable_axis)
-    done = 0
-
-    def report(share: float) -> None:
-        if progress is not None:
-            progress((done + share) / (len(blocks) * effort.repeats))
-
+    filler = _Filler(levels, variable_axis, EFFORTS[quality], np.random.default_rng(random_state))
     with using_threads(n_jobs):
-        for number, tile in enumerate(blocks, 1):
+        for done, tile in enumerate(blocks):
+            report = _part(progress or (lambda share: None), done, len(blocks))
             block = read_block(data, tile.outer)
-            known = ~np.isnan(block)
-            gaps = ~known & ~np.isnan(levels.mean)
-            if wanted is not None:
-                gaps &= wanted[tile.outer]
-            if gaps[tile.inner].any():
-                values = _standardised(block, known, levels)
-                estimate = np.zeros_like(values)
-                for _ in range(effort.repeats if known.any() else 0):
-                    trial = search(values, known, gaps, variable_axis, effort, rng, report)
-                    estimate += trial.estimate
-                    tally.add(trial)
-                    done += 1
-                guessed = guesswork(estimate, known) if known.any() else gaps
-                tally.guessed += np.count_nonzero(guessed[tile.inner] & gaps[tile.inner])
-                estimate = estimate * (levels.spread / effort.repeats).astype(block.dtype)
-                estimate += levels.mean.astype(block.dtype)
-                # Counts, prices and intensities stay nonnegative.
-                np.maximum(
-                    estimate, np.where(levels.least >= 0, 0, -np.inf).astype(block.dtype), out=estimate
-                )
-                block = np.where(gaps, estimate, block)
-            done = number * effort.repeats
-            report(0)
-            out[tile.target] = block[tile.inner]
-            filled = np.count_nonzero(gaps[tile.inner])
-            tally.filled += filled
-            tally.left += np.count_nonzero(~known[tile.inner]) - filled
-    return tally.result(_like(X, out))
+            out[tile.target] = filler.fill(
+                block, None if wanted is None else wanted[tile.outer], tile.inner, report
+            )
+            report(1)
+    return filler.result(_like(X, out))
+
+
+def _part(report: Callable[[float], None], done: int, parts: int) -> Callable[[float], None]:
+    return lambda share: report((done + share) / parts)
 
 
 def _as_array(X: Any) -> Any:
@@ -184,26 +159,63 @@ def _like(X: Any, values: np.ndarray) -> Any:
     return X.copy(data=values) if hasattr(X, "coords") else values
 
 
-class _Tally:
-    """Counts and squared held-out errors, by variable, over all tiles."""
+class _Filler:
+    """Fills one tile after another, and keeps the counts and the squared held-out errors of each variable."""
 
-    def __init__(self, levels: Levels, variable_axis: int | None) -> None:
-        self.spread, self.axis = levels.spread.ravel(), variable_axis
-        self.sums = np.zeros((3, len(self.spread)))
+    def __init__(
+        self, levels: Levels, variable_axis: int | None, effort: Effort, rng: np.random.Generator
+    ) -> None:
+        self.levels, self.axis, self.effort, self.rng = levels, variable_axis, effort, rng
+        self.sums = np.zeros((3, levels.spread.size))
         self.choices: list[Choice] = []
         self.filled = self.guessed = self.left = 0
 
-    def add(self, trial: Trial) -> None:
+    def fill(
+        self,
+        block: np.ndarray,
+        wanted: np.ndarray | None,
+        inner: tuple[slice, ...],
+        report: Callable[[float], None],
+    ) -> np.ndarray:
+        """The `inner` part of `block`, with its wanted gaps filled."""
+        levels, known = self.levels, ~np.isnan(block)
+        gaps = ~known & ~np.isnan(levels.mean)
+        if wanted is not None:
+            gaps &= wanted
+        filled = int(np.count_nonzero(gaps[inner]))
+        self.filled += filled
+        self.left += int(np.count_nonzero(~known[inner])) - filled
+        if not filled:
+            return block[inner]
+        values = _standardised(block, known, levels)
+        estimate, guessed = np.zeros_like(values), gaps
+        if known.any():
+            for repeat in range(self.effort.repeats):
+                shown = _part(report, repeat, self.effort.repeats)
+                trial = search(values, known, gaps, self.axis, self.effort, self.rng, shown)
+                estimate += trial.estimate
+                self._count(trial)
+            guessed = guesswork(estimate, known)
+        self.guessed += int(np.count_nonzero(guessed[inner] & gaps[inner]))
+        estimate = estimate * (levels.spread / self.effort.repeats).astype(block.dtype)
+        estimate += levels.mean.astype(block.dtype)
+        # Counts, prices and intensities stay nonnegative.
+        np.maximum(estimate, np.where(levels.least >= 0, 0, -np.inf).astype(block.dtype), out=estimate)
+        return np.where(gaps, estimate, block)[inner]
+
+    def _count(self, trial: Trial) -> None:
         variables = np.zeros_like(trial.held_out)
         if self.axis is not None:
             variables = np.unravel_index(trial.held_out, trial.estimate.shape)[self.axis]
         for row, weights in enumerate((None, trial.errors**2, trial.naive_errors**2)):
-            self.sums[row] += np.bincount(variables, weights, len(self.spread))
+            self.sums[row] += np.bincount(variables, weights, self.sums.shape[1])
         self.choices.append(trial.choice)
 
     def result(self, values: Any) -> Completion:
         with np.errstate(invalid="ignore"):
-            errors = np.sqrt(self.sums[1:] / self.sums[0]) * self.spread
+            errors = np.sqrt(self.sums[1:] / self.sums[0]) * self.levels.spread.ravel()
         rmse, naive_rmse = errors[:, 0].tolist() if self.axis is None else errors
-        counts = self.filled, self.sums[0].sum(), self.guessed, self.left
-        return Completion(values, rmse, naive_rmse, *map(int, counts), choices=self.choices)
+        held_out = int(self.sums[0].sum())
+        return Completion(
+            values, rmse, naive_rmse, self.filled, held_out, self.guessed, self.left, self.choices
+        )

@@ -181,7 +181,7 @@ def _shrunk(core: np.ndarray, bases: list[Basis], error: float, blur: float) -> 
     noise = max(error - (counts * variance * (1 - gain)).sum() / entries, 0.1 * error)
     benefit = counts * variance * gain / (entries * error)
     for mode, width in enumerate(widths):
-        bands = max(1, np.count_nonzero(fibres_of(benefit, mode).sum(0)[::-1].cumsum() > _IDLE_SHARE))
+        bands = max(1, int((fibres_of(benefit, mode).sum(0)[::-1].cumsum() > _IDLE_SHARE).sum()))
         variance = np.repeat(variance.take(range(bands), mode).astype(np.float32), width[:bands], mode)
     core = core[tuple(map(slice, variance.shape))] * (variance / (variance + np.float32(blur)))
     kept = tuple(basis.resized(rank) for basis, rank in zip(bases, core.shape, strict=True))

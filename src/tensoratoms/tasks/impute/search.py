@@ -150,7 +150,7 @@ def _model_weights(
 
 
 def empty_slices(known: np.ndarray, axis: int) -> np.ndarray:
-    return ~known.any(tuple(other for other in range(known.ndim) if other != axis))
+    return np.logical_not(known.any(tuple(other for other in range(known.ndim) if other != axis)))
 
 
 def _bridged(estimate: np.ndarray, model: GaussianTucker, known: np.ndarray) -> np.ndarray:

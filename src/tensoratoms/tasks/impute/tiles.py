@@ -27,7 +27,7 @@ def tiles(shape: tuple[int, ...], whole_axis: int | None) -> list[Tile]:
         if sizes[axis] == 1 or axis == whole_axis:
             break
         parts[axis] += 1
-    cuts = []
+    cuts: list[list[tuple[slice, ...]]] = []
     for size, count in zip(shape, parts, strict=True):
         margin = min(_MARGIN, size // count // 8)
         cuts.append([])

@@ -1,4 +1,4 @@
-"""The words that topics start from. From a random start, two topics often share one theme and miss another."""
+"""The words that topics start from. Started at random, two often share one theme and miss another."""
 
 import numpy as np
 from scipy.sparse import csr_array

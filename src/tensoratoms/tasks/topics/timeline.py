@@ -38,7 +38,7 @@ def describe_topics(
         "peaks": peaks[order],
         "shares": shares[order],
         "unit": unit,
-        "periods": timeline.index.asi8,
+        "periods": pd.PeriodIndex(timeline.index).asi8,
         "timeline": timeline.to_numpy()[:, order],
         "counts": counts.to_numpy(),
         "typical": {
@@ -61,7 +61,7 @@ def _choose_period(dates: pd.DatetimeIndex) -> str:
 def _prevalence(codes: np.ndarray, periods: pd.PeriodIndex) -> tuple[pd.DataFrame, pd.Series]:
     """Each topic's share of the codes in each period that has documents, and the number of these."""
     places, labels = periods.factorize(sort=True)
-    labels = labels.rename("period")
+    labels = pd.PeriodIndex(labels, name="period")
     sums = membership(places) @ codes
     shares = pd.DataFrame(sums / np.maximum(sums.sum(1, keepdims=True), 1e-300), labels)
     return shares.rename_axis(columns="topic"), pd.Series(np.bincount(places), labels, name="documents")

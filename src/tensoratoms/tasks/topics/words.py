@@ -88,7 +88,7 @@ def learn_vocabulary(
     kept = np.sort(np.argsort(-documents * usable, kind="stable")[: min(usable.sum(), MOST_WORDS)])
     if len(kept) < 2:
         raise ValueError(
-            f"Apart from stop words, {len(kept)} words are in at least {min_documents} of the {n_texts:,} texts "
+            f"Apart from stop words, {len(kept)} words are in at least {min_documents} of {n_texts:,} texts "
             f"and in at most {max_share:.0%} of them. Give more texts, or loosen those limits."
         )
     vocabulary = Vocabulary(words[kept].astype(str), 1 + np.log((1 + n_texts) / (1 + documents[kept])))
