@@ -1,5 +1,6 @@
 """`tensoratoms forecast`: the next steps of many series, with a backtest and a plot."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -189,6 +190,10 @@ def _updated(path: Path, files: list[Path], columns: Columns, settings: Settings
     return forecaster
 
 
+def _short(number: float) -> str:
+    return f"{number:.4g}" if number < 1000 else f"{number:,.0f}"
+
+
 def _span(*times: Any) -> str:
     return " to ".join(dict.fromkeys(str(time).removesuffix(" 00:00:00") for time in times))
 
@@ -210,7 +215,8 @@ def _backtest(forecaster: Any, history: Any, horizon: int, level: float) -> None
     from tensoratoms.tasks.forecast.backtest import pooled
 
     try:
-        with progress_bar("Backtest") as show:
+        with progress_bar("Backtest") as show, warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # The fit has just said the same.
             show(None)
             scores = forecaster.backtest(history, horizon, level)
     except ValueError as error:
@@ -224,5 +230,5 @@ def _backtest(forecaster: Any, history: Any, horizon: int, level: float) -> None
             f"\nBacktest on the last tenth, {reach} ahead: RMSE, and coverage of {level * 100:g}% intervals"
         )
         formats = {"coverage": "{:.0%}".format}
-        print(view.to_string(float_format="{:.4g}".format, formatters=formats, max_rows=_MOST_LINES))
+        print(view.to_string(float_format=_short, formatters=formats, max_rows=_MOST_LINES))
     print()

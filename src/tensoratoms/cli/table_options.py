@@ -40,7 +40,9 @@ Every = Annotated[
 ]
 Count = Annotated[
     bool,
-    typer.Option("--count", help="Table: rows are events. Count them, or add up --values, in a sparse tensor."),
+    typer.Option(
+        "--count", help="Table: rows are events. Count them, or add up --values, in a sparse tensor."
+    ),
 ]
 Decimal = Annotated[
     str | None, typer.Option("--decimal", metavar=".|,", help="Table: the decimal mark, if it is ambiguous.")

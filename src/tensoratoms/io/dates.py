@@ -38,7 +38,11 @@ _CLOCKS = (
 )
 _OFFSET = r"(:[0-9]{2}(?:\.[0-9]+)?) ?(?:Z|[+-][0-9]{2}(?::?[0-9]{2})?)$"
 # Dates kept as numbers: the unit, and the day that zero stands for.
-_COUNTS = {"unix": ("s", "1970-01-01"), "unix-ms": ("ms", "1970-01-01"), "excel": ("D", "1899-12-30")}
+_COUNTS: dict[str, Any] = {
+    "unix": ("s", "1970-01-01"),
+    "unix-ms": ("ms", "1970-01-01"),
+    "excel": ("D", "1899-12-30"),
+}
 
 
 class NotDatesError(ValueError):
@@ -97,7 +101,8 @@ def parse_dates(
         return dates.tz_convert(zone)
     second = dates.duplicated() if repeated is None else repeated
     local = dates.tz_localize(zone, ambiguous=~second, nonexistent="NaT")
-    if (skipped := local.isna() & dates.notna()).any():
+    skipped = np.isnat(local.values) & ~np.isnat(dates.values)
+    if skipped.any():
         raise ValueError(
             f"{describe_cell(column, skipped)} does not exist in {timezone}: clocks went forward."
         )
@@ -112,7 +117,7 @@ def _parse(
         raise NotDatesError(f"The column {column.name!r} is empty, and should hold dates.")
     formats = [date_format] if date_format else _likely_formats(cells[given], day_first)
     readings = {layout: _read(cells, layout) for layout in formats}
-    counts = {layout: int(dates.notna().sum()) for layout, dates in readings.items()}
+    counts = {layout: np.count_nonzero(dates.notna()) for layout, dates in readings.items()}
     best = max(counts, key=lambda layout: counts[layout], default=None)
     if best is None or counts[best] < given.sum():
         wrong = given if best is None else given & readings[best].isna()
@@ -180,7 +185,9 @@ def _with_offsets(instants: pd.DatetimeIndex, cells: pd.Series) -> pd.DatetimeIn
             "has none. Write all times one way."
         )
     offsets = cells.str.extract(r"([+-])([0-9]{2}):?([0-9]{2})?$").fillna("0")
-    minutes = (60 * offsets[1].astype(int) + offsets[2].astype(int)) * np.where(offsets[0] == "-", -1, 1)
+    minutes: pd.Series = (60 * offsets[1].astype(int) + offsets[2].astype(int)) * np.where(
+        offsets[0] == "-", -1, 1
+    )
     shifts = pd.to_timedelta(minutes.to_numpy(), unit="min")
     clock = (instants + shifts).tz_localize(None)
     if shifts[instants.notna()].nunique() == 1:

@@ -107,8 +107,8 @@ class LongTable(Source):
         if prod(sizes) * len(self.values) > most_cells(len(frame) * len(self.values)):
             raise ValueError(
                 f"The index columns span {' x '.join(f'{size:,}' for size in sizes)} combinations, and "
-                f"there are only {len(frame):,} rows. Use fewer index columns, or coarser times with --every; "
-                "if an absent row means zero, add --count."
+                f"there are only {len(frame):,} rows. Use fewer index columns, or coarser times with "
+                "--every; if an absent row means zero, add --count."
             )
         cells = np.ravel_multi_index(codes, sizes)
         readings = pd.DataFrame(
@@ -196,9 +196,7 @@ def read_labels(
         .str.strip()
     )
     if (empty := (texts == "").to_numpy(bool)[codes]).any():
-        raise ValueError(
-            f"Row {column.index[np.argmax(empty)]} has no {column.name}. Fill it in, or remove the row."
-        )
+        raise ValueError(f"Row {column.index[empty][0]} has no {column.name}. Fill it in, or remove the row.")
     named_format = insist and date_options.get("date_format")
     plain = texts.str.fullmatch(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?").all()
     compact_dates = (
@@ -212,10 +210,8 @@ def read_labels(
             dates = parse_dates(
                 column, repeated=repeated, **date_options | ({} if insist else {"date_format": None})
             )
-            if dates.hasnans:
-                raise ValueError(
-                    f"{describe_cell(column, dates.isna())} is no date. Fill it in, or remove the row."
-                )
+            if (blank := np.isnat(dates.values)).any():
+                raise ValueError(f"{describe_cell(column, blank)} is no date. Fill it in, or remove the row.")
             return dates
     return pd.Index(texts, dtype=object)[codes]
 

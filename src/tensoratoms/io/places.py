@@ -26,7 +26,7 @@ def read_coordinates(path: Path, location: str | None) -> Any:
     if path.suffix.lower() not in TABLES:
         return read_array(path)[0]
     frame = _labelled_table(path, location)
-    plane = [name for name in frame if name.lower() in ("x", "y", "z")]
+    plane = [name for name in frame if str(name).lower() in ("x", "y", "z")]
     names = degree_columns(frame) or plane or [name for name in frame if holds_numbers(frame[name])]
     if not names:
         raise ValueError(f"{path} has no columns of coordinates, such as lat and lon.")

@@ -170,7 +170,7 @@ def _read_delimited(path: Path, wanted: list[str], encoding: str) -> tuple[pd.Da
     for place in range(len(names), width):
         if (extra := frame[place].first_valid_index()) is not None:
             raise ValueError(
-                f"row {extra} has more cells than the header. Put quotes around cells with {separator!r}."
+                f"row {extra!s} has more cells than the header. Put quotes around cells with {separator!r}."
             )
     kept = [place for place, name in enumerate(names) if name or frame[place].notna().any()]
     names = [names[place] or f"column {place + 1}" for place in kept]

@@ -45,7 +45,7 @@ class TimeGrid:
         positions = self.floor(times)
         if (between := self.between(times)).any():
             raise ValueError(
-                f"The times are irregular: they are mostly {self} apart, but {times[np.argmax(between)]} "
+                f"The times are irregular: they are mostly {self} apart, but {times[between][0]} "
                 "falls between two steps. Correct it, or average the rows into steps, as with --every 1h."
             )
         return positions

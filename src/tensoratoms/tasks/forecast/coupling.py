@@ -4,31 +4,28 @@ Its tensor has shape (location, variable, lag and location), and is float32: it 
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import lapack
 
-from tensoratoms.kernels.threads import parallel_map
 from tensoratoms.tasks.forecast.low_rank import LowRank
 from tensoratoms.tasks.forecast.similarity import Roughness
 
-# Variables are solved side by side while their scratch matrices fit in this.
-_SCRATCH_BYTES = 1e9
-
-
-def _scratch_bytes(n_locations: int, width: int) -> int:
-    return 8 * width * (width + 2 * n_locations)
-
 
 def coupling_bytes(n_variables: int, n_locations: int, lags: int) -> float:
-    """The most memory that a coupling of this size takes while it learns."""
+    """The most memory that a coupling of this size takes while it learns, scratch space included."""
     width = n_locations * lags
-    kept = n_variables * width * (8 * width + 16 * n_locations)
-    return kept + min(
-        n_variables * _scratch_bytes(n_locations, width),
-        max(_SCRATCH_BYTES, _scratch_bytes(n_locations, width)),
-    )
+    return width * (4 * (n_variables + 2) * width + 24 * n_variables * n_locations)
+
+
+@lru_cache(maxsize=4)
+def _diagonal(width: int) -> np.ndarray:
+    """Where the diagonal lies in a packed triangle."""
+    marks, columns = np.zeros(width * (width + 1) // 2, np.float32), np.arange(width)
+    marks[columns * (columns + 3) // 2] = 1
+    return np.flatnonzero(lapack.stpttf(width, marks)[0])
 
 
 def stacked(lagged: np.ndarray, lags: int) -> np.ndarray:
@@ -38,7 +35,10 @@ def stacked(lagged: np.ndarray, lags: int) -> np.ndarray:
 
 @dataclass
 class Coupling:
-    """Sums over the rows so far, and the tensor that follows from them. `low_rank` is None at full rank."""
+    """Sums over the rows so far, and the tensor that follows from them. `low_rank` is None at full rank.
+
+    Each variable's `gram` is one triangle, in LAPACK's rectangular full packed format.
+    """
 
     gram: np.ndarray
     cross: np.ndarray
@@ -51,7 +51,10 @@ class Coupling:
     @classmethod
     def zeros(cls, n_variables: int, n_locations: int, lags: int, **settings: Any) -> "Coupling":
         width = n_locations * lags
-        gram, cross = np.zeros((n_variables, width, width)), np.zeros((n_variables, n_locations, width))
+        gram, cross = (
+            np.zeros((n_variables, width * (width + 1) // 2)),
+            np.zeros((n_variables, n_locations, width)),
+        )
         return cls(gram, cross, np.zeros((n_locations, n_variables, width), np.float32), **settings)
 
     def predict(self, predictors: np.ndarray) -> np.ndarray:
@@ -59,27 +62,22 @@ class Coupling:
 
     def add(self, predictors: np.ndarray, residuals: np.ndarray, weights: np.ndarray, decay: float) -> None:
         """Fade the sums by `decay`, then add rows. A residual that is missing counts as zero."""
-        roots = np.sqrt(weights)
-
-        def add_variable(variable: int) -> None:
+        roots, (_, width, length) = np.sqrt(weights), predictors.shape
+        for variable, (gram, cross) in enumerate(zip(self.gram, self.cross, strict=True)):
             rows = predictors[variable] * roots
-            for total, left in ((self.gram, rows), (self.cross, np.nan_to_num(residuals[variable]) * roots)):
-                if decay != 1:
-                    total[variable] *= decay
-                total[variable] += left @ rows.T
-
-        self._for_each_variable(add_variable)
+            gram[:] = lapack.dsfrk(width, length, 1.0, rows.T, decay, gram, trans="T", overwrite_c=True)
+            cross *= decay
+            cross += (np.nan_to_num(residuals[variable]) * roots) @ rows.T
 
     def solve(self, afresh: bool = False) -> None:
         """Solve the ridge problem and lower its rank, both in the metric H^T H = I + weight * Laplacian."""
-
-        def solve_variable(variable: int) -> None:
-            system = self.gram[variable].copy()
-            system.flat[:: len(system) + 1] += self.ridge
-            factor = cho_factor(system.T, overwrite_a=True, check_finite=False)
-            self.tensor[:, variable] = cho_solve(factor, self.cross[variable].T, check_finite=False).T
-
-        self._for_each_variable(solve_variable)
+        width = self.tensor.shape[2]
+        for variable, (gram, cross) in enumerate(zip(self.gram, self.cross, strict=True)):
+            system = gram.copy()
+            # The floor keeps the system positive definite in spite of rounding.
+            system[_diagonal(width)] += max(self.ridge, 1e-10 * system[_diagonal(width)].max())
+            factor, _ = lapack.dpftrf(width, system, overwrite_a=True)
+            self.tensor[:, variable] = lapack.dpftrs(width, factor, cross.T)[0].T
         self._undo_metric()  # H W regresses the targets H^-T x.
         if self.low_rank is not None:
             self.tensor = np.ascontiguousarray(self.low_rank.project(self.tensor, afresh), np.float32)
@@ -90,14 +88,6 @@ class Coupling:
             for matrix in self.tensor.swapaxes(0, 1):
                 matrix[...] = self.roughness.power(self.similarity_weight, -0.5, matrix)
 
-    def _for_each_variable(self, action: Any) -> None:
-        n_variables, n_locations, width = self.cross.shape
-        at_once = int(np.clip(_SCRATCH_BYTES // _scratch_bytes(n_locations, width), 1, n_variables))
-        at_once = 1 if width < 64 else at_once  # Too little work to hand over.
-        parallel_map(
-            lambda first: [action(one) for one in range(first, n_variables, at_once)], range(at_once)
-        )
-
     def content(self) -> dict[str, Any]:
         return vars(self) | {
             "low_rank": self.low_rank and self.low_rank.content(),
@@ -107,7 +97,7 @@ class Coupling:
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> "Coupling":
         low_rank, roughness = content["low_rank"], content["roughness"]
-        parts = {
+        parts: dict[str, Any] = {
             "low_rank": low_rank and LowRank.from_content(low_rank),
             "roughness": roughness and Roughness(**roughness),
         }

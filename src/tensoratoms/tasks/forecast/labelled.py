@@ -77,7 +77,7 @@ def _floats(data: Any) -> np.ndarray:
         raise ValueError(
             f"A history holds real numbers, with time first; got {values.dtype} of shape {values.shape}."
         )
-    return values.astype(float).filled(np.nan)
+    return np.ma.filled(values.astype(float), np.nan)
 
 
 def _product(indexes: list[pd.Index]) -> pd.Index:

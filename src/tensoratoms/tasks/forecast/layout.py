@@ -1,6 +1,7 @@
 """From arrays, xarray and pandas to (variable, location, time) readings, and back with the same labels."""
 
 from dataclasses import dataclass
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -58,9 +59,7 @@ class Layout:
             values, times = values[kept], data.times[kept]
             positions = self.grid.positions(times)
             if (twice := pd.Index(positions).duplicated()).any():
-                raise ValueError(
-                    f"Two rows have the time {times[np.argmax(twice)]}. Keep one, or average them."
-                )
+                raise ValueError(f"Two rows have the time {times[twice][0]}. Keep one, or average them.")
             first = min(start, int(positions.min()))
             length = int(positions.max()) + 1 - first
             if length > max(100_000, 100 * len(values)) or length * values[0].size > most_cells(values.size):
@@ -93,7 +92,7 @@ class Layout:
             places = known.astype(str).get_indexer(given.astype(str))
             if (places < 0).any():
                 raise ValueError(
-                    f"The forecaster does not know the {name or 'label'} {given[np.argmin(places)]!r}. "
+                    f"The forecaster does not know the {name or 'label'} {given[places < 0][0]!r}. "
                     "Leave it out, or fit a new forecaster on a history that has it."
                 )
             spread = np.full((*values.shape[: axis + 1], len(known), *values.shape[axis + 2 :]), np.nan)
@@ -135,15 +134,9 @@ class Layout:
     def table(self, start: int, columns: dict[str, np.ndarray]) -> pd.DataFrame:
         """One row per time and series, with a column for each array of readings."""
         length = next(iter(columns.values())).shape[-1]
+        titles = ["time" if self.names[0] is None else self.names[0], *self._titles()]
         indexes = [self.times(start, start + length), *self.indexes()]
-        usual = [
-            "time",
-            *("variable" if axis == self.variable_axis else "location" for axis in range(len(self.shape))),
-        ]
-        named = [
-            index.rename(name if index.name is None else index.name)
-            for index, name in zip(indexes, usual, strict=True)
-        ]
+        named = [index.rename(title) for index, title in zip(indexes, titles, strict=True)]
         return long_frame(named, {name: self.shaped(values) for name, values in columns.items()})
 
     @property
@@ -160,13 +153,18 @@ class Layout:
         axis = 0 if self.columns_are_series else self.variable_axis
         return [self.title or "readings"] if axis is None else list(self.indexes()[axis])
 
+    def _titles(self) -> list[Any]:
+        """The name of each axis after time, or else its role."""
+        roles = ["variable" if axis == self.variable_axis else "location" for axis in range(len(self.shape))]
+        return [role if name is None else name for name, role in zip(self.names[1:], roles, strict=True)]
+
     def series_names(self) -> np.ndarray:
         """Words for each series, shaped (variable, location)."""
-        words = (
-            [", ".join(map(str, labels)) for labels in pd.MultiIndex.from_product(self.indexes())]
-            if self.shape
-            else [str(self.title or "series")]
-        )
+        parts = [
+            [_words(name, label) for label in index]
+            for name, index in zip(self._titles(), self.indexes(), strict=True)
+        ]
+        words = [", ".join(labels) or str(self.title or "series") for labels in product(*parts)]
         return self._flattened(np.array(words).reshape(1, *self.shape))[..., 0]
 
     def content(self) -> dict[str, Any]:
@@ -176,7 +174,14 @@ class Layout:
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> "Layout":
         labels = tuple(None if labels is None else pd.Index(labels) for labels in content["labels"])
-        return cls(**content | {"labels": labels, "grid": content["grid"] and TimeGrid(**content["grid"])})
+        parts: dict[str, Any] = {"labels": labels, "grid": content["grid"] and TimeGrid(**content["grid"])}
+        return cls(**content | parts)
+
+
+def _words(axis: Any, label: Any) -> str:
+    if isinstance(label, str):
+        return label
+    return f"{axis} {label:.5g}" if isinstance(label, float | np.floating) else f"{axis} {label}"
 
 
 def _savable(labels: pd.Index) -> np.ndarray:

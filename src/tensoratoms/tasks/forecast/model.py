@@ -192,7 +192,7 @@ class Model:
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> "Model":
-        parts = {
+        parts: dict[str, Any] = {
             "terms": Terms(*content["terms"]),
             "units": Units(**content["units"]),
             "sums": OwnSums(**content["sums"]),

@@ -44,6 +44,7 @@ def solve_own(sums: OwnSums, penalties: np.ndarray, n_core: int, chosen: slice =
     # After the constant, a core term's place is its lag, and older readings are expected to matter less.
     toward_zero = np.where(core, penalties[0] * np.maximum(places, 0.1) ** 2, penalties[1])
     toward_shared = np.where(core, penalties[2], penalties[3])
+    toward_shared[0] = penalties[0]  # Levels drift apart, however alike the series are otherwise.
     shared = _ridge(sums.gram.sum(axis=1), sums.cross.sum(axis=1), toward_zero)[:, None]
     return _ridge(sums.gram[:, chosen], sums.cross[:, chosen] + toward_shared * shared, toward_shared)
 

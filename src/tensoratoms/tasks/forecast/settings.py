@@ -126,7 +126,7 @@ def _by_location(frame: pd.DataFrame, layout: Layout) -> pd.DataFrame:
         raise ValueError(f"The location {frame.index[frame.index.duplicated()][0]!r} is listed twice.")
     places = frame.index.astype(str).get_indexer(known[0].astype(str))
     if (places < 0).any():
-        raise ValueError(f"The location {known[0][np.argmin(places)]!r} has no coordinates or similarities.")
+        raise ValueError(f"The location {known[0][places < 0][0]!r} has no coordinates or similarities.")
     return frame.iloc[places]
 
 
@@ -156,7 +156,7 @@ def warn_of_oddities(readings: np.ndarray, layout: Layout) -> None:
     """Name any reading that is so far from all others of its variable that it would spoil the fit."""
     for variable, values in enumerate(readings):
         distances = np.nan_to_num(np.abs(values - observed_mean(values, -1)))
-        location, row = np.unravel_index(np.argmax(distances), distances.shape)
+        location, row = divmod(int(np.argmax(distances)), distances.shape[1])
         odd = values[location, row]
         others = values[(values != odd) & ~np.isnan(values)]
         if len(np.unique(others[:: 1 + len(others) // 1000])) >= 10 and np.abs(

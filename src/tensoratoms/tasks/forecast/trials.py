@@ -11,6 +11,8 @@ from tensoratoms.tasks.forecast.similarity import Roughness
 
 _RIDGES = 10 ** np.arange(-1, 6.1, 0.5)
 _SIMILARITY_WEIGHTS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0)
+# A coupling that lowers the squared error by less than this share is not worth its time and memory.
+_LEAST_GAIN = 1e-3
 _RANKS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 
 
@@ -80,7 +82,9 @@ class Trial:
             return rank, self.ridge
         ranks = [one for one in _RANKS if one < n_locations] if rank == "auto" else [rank]
         losses = (
-            {(0, self.ridge): self.loss(0), ("full", self.ridge): self.least_loss} if rank == "auto" else {}
+            {(0, self.ridge): (1 - _LEAST_GAIN) * self.loss(0), ("full", self.ridge): self.least_loss}
+            if rank == "auto"
+            else {}
         )
         # A low rank shrinks too, so it may want less of the ridge.
         for ridge in self.ridge / 10 ** np.array([1, 0.5, 0] if trials.choices.ridge == "auto" else [0]):
