@@ -21,7 +21,9 @@ def write(path: PathLike, kind: str, content: dict[str, Any]) -> None:
 
     def flatten(node: Any, name: str) -> Any:
         if isinstance(node, np.ndarray):
-            arrays[name] = node.astype(str) if node.dtype.kind in "OT" else node
+            while name in arrays or name in ("header", "file", "allow_pickle"):
+                name += "_"
+            arrays[name] = np.array(node.tolist(), str) if node.dtype.kind in "OT" else node
             return {_ARRAY: name}
         if isinstance(node, dict):
             return {key: flatten(value, f"{name}.{key}".lstrip(".")) for key, value in node.items()}

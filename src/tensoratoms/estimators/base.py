@@ -117,6 +117,8 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
         """Learn from one more batch. If that fails, the model stays as it was."""
         with using_threads(self.n_jobs):
             fitted = self.__sklearn_is_fitted__()
+            if isinstance(X, list | tuple) and not X:
+                return self
             source = self._checked(X) if fitted else self._first_source(X)
             if len(source):
                 settings = self._current_settings() if fitted else self._resolve(source.sample_shape)
@@ -161,20 +163,13 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
 
     def _current_settings(self) -> Settings:
         """The settings for going on. They are resolved again only if a parameter was set."""
-        given = [getattr(self, name) for name in storage.PARAMETERS]
-        last = vars(self).get("_resolved")
-        if last is None or last[1] is not self._settings or not all(map(is_, given, last[0])):
-            settings, old = self._resolve(self.sample_shape_), self._settings
-            if (settings.form.ranks, settings.layout, settings.center) != (
-                old.form.ranks,
-                old.layout,
-                old.center,
-            ):
-                raise ValueError(
-                    "rank, merge and center cannot change during learning. Call fit to start again."
-                )
-            last = self._resolved = given, settings
-        return last[1]
+        old = self._settings
+        if all(map(is_, map(vars(self).get, old.parameters), old.parameters.values())):
+            return old
+        new = self._resolve(self.sample_shape_)
+        if (new.form.ranks, new.layout, new.center) != (old.form.ranks, old.layout, old.center):
+            raise ValueError("rank, merge and center cannot change during learning. Call fit to start again.")
+        return new
 
     def _blank(self) -> State:
         generator = isinstance(self.random_state, np.random.Generator)
@@ -232,11 +227,17 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
         state = self._blank()
         for source in batches_of(X, wanted):
             settings = self._settings if state.factors else self._resolve(source.sample_shape)
-            for stepped in learn_once(settings, state, source, first=state.seen):
-                if not state.factors:
-                    self._describe(None, source)
-                if self._stepped(settings, state := stepped, None):
-                    return False
+            before = state
+            try:
+                for stepped in learn_once(settings, state, source, first=state.seen):
+                    if not state.factors:
+                        self._describe(None, source)
+                    if self._stepped(settings, state := stepped, None):
+                        return False
+            except ValueError:
+                if before.factors:  # A batch of several steps fails as a whole.
+                    self._learned = before
+                raise
         if not state.factors:
             raise ValueError("The iterator gave no samples. If it was used before, make a new one.")
         self._learned = replace(state, epoch=1)
@@ -260,8 +261,12 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
             message = f"The error was still falling after {MOST_EPOCHS} passes. Raise max_epochs or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         if rows := sum(map(len, self.unobserved_)):
-            message = f"{rows:,} row(s) of the factors were never observed and mean nothing; see unobserved_."
+            message = (
+                f"{rows:,} position(s) were never observed in any sample, so the atoms say nothing there."
+            )
             warnings.warn(message, stacklevel=3)
         elif state.stats.totals.residual >= state.stats.totals.energy * (1 - 1e-9):
-            message = "The atoms explain nothing: the data is all zero, or alpha or the constraints rule out every code."
+            message = (
+                "The atoms explain nothing: the data is zero, or alpha or a constraint forbids all codes."
+            )
             warnings.warn(message, stacklevel=3)

@@ -16,7 +16,7 @@ from tensoratoms.kernels.threads import using_threads
 from tensoratoms.learning.sparse import adapted
 from tensoratoms.learning.state import Settings, State, errors
 from tensoratoms.models.base import Dictionary
-from tensoratoms.models.restart import spare_columns
+from tensoratoms.models.restart import redundant_columns
 from tensoratoms.sources.arrays import as_source
 from tensoratoms.sources.base import Axis, Source, float_type
 from tensoratoms.sources.feed import Feed
@@ -120,9 +120,9 @@ class FittedDictionary:
 
     @property
     def spare_atoms_(self) -> np.ndarray:
-        """The atoms with a column that no code uses, or that repeats another."""
+        """The atoms with a column that the model could do without: a lower rank would fit as well."""
         dictionary, spare = self._state.dictionary(self._settings), np.zeros(self.code_shape_, bool)
-        for mode, column in spare_columns(dictionary, self._state.stats):
+        for mode, column in redundant_columns(dictionary, self._state.stats):
             np.moveaxis(spare, mode, 0)[column] = True
         return np.flatnonzero(spare)
 
@@ -176,13 +176,13 @@ class FittedDictionary:
 
     def score(self, X: Any, y: Any = None) -> float:
         """The share of the observed sum of squares that is explained; about the mean, if the model centres."""
-        energy = residual = 0.0
+        totals = np.zeros(3)
         for source in self._sources(X):
             for dictionary, piece, _ in self._pieces(source):
                 with using_threads(self.n_jobs):
-                    sums = dictionary.errors(piece)
-                energy, residual = energy + sums[0].sum(), residual + sums[1].sum()
-        return float(1 - residual / energy) if energy else 1.0
+                    totals += dictionary.errors(piece).sum(axis=1)
+        energy, residual, entries = totals.tolist()
+        return 1 - residual / energy if energy else 1.0 if entries else np.nan
 
     def stream(self, X: Any, what: Output = "codes", *, client: Any = None) -> Iterator[np.ndarray]:
         """Yield results piece by piece, in constant memory. `"errors"` is each sample's RMSE."""

@@ -14,6 +14,25 @@ from tensoratoms.models.starts import METHODS
 from tensoratoms.models.tucker import TuckerDictionary
 from tensoratoms.sources.gate import Layout
 
+# The parameters that define what is learned. `n_jobs`, `verbose` and `callback` belong to a run.
+PARAMETERS = (
+    "rank",
+    "alpha",
+    "scale",
+    "constraint",
+    "positive_code",
+    "ridge",
+    "radius",
+    "center",
+    "sparsity",
+    "merge",
+    "schedule",
+    "init",
+    "batch_size",
+    "max_epochs",
+    "tol",
+    "shuffle",
+)
 _DEFAULT_RANK = 4
 _OVERCOMPLETE_ALPHA = 0.1
 # Past this, one sample's codes or one Gram matrix would take gigabytes.
@@ -82,6 +101,8 @@ def resolve(model: type[Dictionary], given: dict[str, Any], sample_shape: tuple[
         isinstance(init, list | tuple) and len(init) > 0 and all(map(np.ndim, init))
     )
     _require("init", init, valid, f"one of {METHODS}, or a list of factors")
+    if not isinstance(init, str) and len(init) != len(layout.shape):
+        raise ValueError(f"init has {len(init)} factor(s), but samples have the modes {layout.shape}.")
     ranks = _ranks(given["rank"], init, layout, tucker)
     if not isinstance(init, str):
         _check_init(init, layout, ranks)
@@ -161,4 +182,5 @@ def resolve(model: type[Dictionary], given: dict[str, Any], sample_shape: tuple[
         max_epochs=epochs,
         tol=tol,
         shuffle=bool(given["shuffle"]),
+        parameters={name: given[name] for name in PARAMETERS},
     )

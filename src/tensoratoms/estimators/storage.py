@@ -11,25 +11,6 @@ from tensoratoms.learning.state import HISTORY_ROWS, SCALE_SAMPLES, State
 from tensoratoms.models.statistics import Statistics
 from tensoratoms.sources.base import Axis
 
-# The parameters that define what is learned. `n_jobs`, `verbose` and `callback` belong to a run.
-PARAMETERS = (
-    "rank",
-    "alpha",
-    "scale",
-    "constraint",
-    "positive_code",
-    "ridge",
-    "radius",
-    "center",
-    "sparsity",
-    "merge",
-    "schedule",
-    "init",
-    "batch_size",
-    "max_epochs",
-    "tol",
-    "shuffle",
-)
 _SCHEDULES = {"Power": Power, "HalfLife": HalfLife}
 
 
@@ -44,14 +25,15 @@ def content_of(model: Any) -> dict[str, Any]:
     state = dict(vars(model._state))
     state["history"] = _padded(state["history"], (HISTORY_ROWS, 3))
     state["sizes"] = _padded(state["sizes"], (SCALE_SAMPLES,))
-    parameters = {name: getattr(model, name) for name in PARAMETERS}
+    # Not the estimator's present parameters, which may have been set since it learned.
+    parameters = dict(model._settings.parameters)
     parameters["random_state"] = model.random_state if isinstance(model.random_state, Integral) else None
-    if model.schedule is not None:
-        parameters["schedule"] = {"name": type(model.schedule).__name__, **asdict(model.schedule)}
-    if model.merge is not None:
-        parameters["merge"] = [tuple(group) for group in model.merge]
-    if not isinstance(model.init, str):
-        parameters["init"] = [np.asarray(factor, np.float64) for factor in model.init]
+    if (schedule := parameters["schedule"]) is not None:
+        parameters["schedule"] = {"name": type(schedule).__name__, **asdict(schedule)}
+    if parameters["merge"] is not None:
+        parameters["merge"] = [tuple(group) for group in parameters["merge"]]
+    if not isinstance(parameters["init"], str):
+        parameters["init"] = [np.asarray(factor, np.float64) for factor in parameters["init"]]
     return {
         "parameters": parameters,
         "sample_shape": model.sample_shape_,

@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.jit import kernel
 from tensoratoms.kernels.plans import Plan, chain_plan, pack, run_plan
 from tensoratoms.kernels.rows import frozen, gather, sum_of_squares
@@ -13,6 +14,7 @@ from tensoratoms.kernels.threads import parallel_map, spans
 
 # Samples are multiplied in groups that stay in the first two caches.
 _GROUP_ENTRIES = 8192
+_LARGE_SAMPLE = 1 << 18
 
 
 def group_length(entries: int) -> int:
@@ -29,8 +31,35 @@ def multi_mode_dot(batch: np.ndarray, matrices: Sequence[np.ndarray | None]) -> 
     batch = np.ascontiguousarray(batch, np.float32 if np.can_cast(batch.dtype, np.float32) else np.float64)
     if all(matrix is None for matrix in matrices):
         return batch.copy()
+    if len(batch) == 1 and batch.ndim > 2 and batch.size > _LARGE_SAMPLE:
+        return _one_large(batch[0], matrices)[None]
     data = batch.reshape(len(batch), prod(batch.shape[1:]))
     return multiply_rows(data, np.arange(len(batch)), batch.shape[1:], matrices, measure=False)[0]
+
+
+def _one_large(sample: np.ndarray, matrices: Sequence[np.ndarray | None]) -> np.ndarray:
+    """Threads share a lone sample: its slices are a batch, and the first mode is cut into columns."""
+    first, *others = matrices
+    if any(matrix is not None for matrix in others):
+        sample = multi_mode_dot(sample, others)
+    if first is None:
+        return sample
+    left, right = np.ascontiguousarray(first, sample.dtype), frozen(sample.reshape(first.shape[1], -1))
+    result = np.empty((len(left), right.shape[1]), sample.dtype)
+    tasks = spans(right.shape[1], left.size, 64)
+    parallel_map(lambda span: _multiply_columns(frozen(left), right, result, span.start, span.stop), tasks)
+    return result.reshape(len(left), *sample.shape[1:])
+
+
+@kernel
+def _multiply_columns(left: np.ndarray, right: np.ndarray, result: np.ndarray, start: int, stop: int) -> None:
+    (rows, depth), width = left.shape, right.shape[1]
+    operands = (
+        (pointer(left, 0), depth, 1),
+        (pointer(right, start), width, 0),
+        (pointer(result, start), width, 0),
+    )
+    gemm(1, rows, stop - start, depth, operands[0], operands[1], operands[2], 0)
 
 
 def multiply_rows(

@@ -12,7 +12,7 @@ from tensoratoms.learning.sparse import SparseSettings, adapted, sparse_sweep
 from tensoratoms.learning.start import pilot_length, start
 from tensoratoms.learning.state import SCALE_SAMPLES, Settings, State
 from tensoratoms.learning.step import measure, step
-from tensoratoms.learning.sweeps import TUNE, objective, sweep, sweep_tolerance, trial_factors
+from tensoratoms.learning.sweeps import ROUNDING, TUNE, objective, sweep, sweep_tolerance, trial_factors
 from tensoratoms.sources.base import Source
 from tensoratoms.sources.feed import Feed, windows_between
 from tensoratoms.sources.gate import Window
@@ -25,7 +25,9 @@ _SMALLEST_BATCH = 64
 def learn_once(settings: Settings, state: State, source: Source, first: int = 0) -> Iterator[State]:
     """Yield the state after each step on one batch of a stream. `first` numbers its first sample."""
     settings = adapted(settings, source)
-    if not state.factors:
+    # A start from a handful of samples is poor, so it is made again when many more come.
+    tiny = state.seen < 4 * max(settings.form.ranks) and 4 * state.seen < len(source)
+    if not state.factors or (tiny and settings.starts_warm):
         rows = np.random.default_rng(state.seed).permutation(len(source))[: pilot_length(settings)]
         state = start(
             settings, state, Window(source.take(rows), np.arange(len(rows)), rows + first), None, True
@@ -151,4 +153,4 @@ def _has_settled(settings: Settings, state: State, source: Source) -> bool:
     )
     tol = _ONLINE_TOLERANCE if settings.tol is None else settings.tol
     # With each pass, half a pass is a smaller share of all that was seen.
-    return abs(before - now) * state.epoch**0.5 < tol * now or now < 1e-13 * state.stats.totals.energy
+    return abs(before - now) * state.epoch**0.5 < tol * now + ROUNDING * state.stats.totals.energy

@@ -13,7 +13,7 @@ from tensoratoms.sources.sparse import SparseSamples
 
 def add_to_mean(settings: Settings, state: State, window: Window) -> None:
     piece = admit(window, settings.layout, float_type(window.raw.dtype))
-    values = piece.data if np.array_equal(piece.rows, np.arange(len(piece.data))) else piece.data[piece.rows]
+    values = piece.values()
     with np.errstate(invalid="ignore"):
         sums, weight = values.sum(axis=0, dtype=np.float64), np.full(values.shape[1], float(len(values)))
     if not np.isfinite(sums).all():
@@ -41,7 +41,7 @@ def _root_mean_squares(piece: Piece) -> np.ndarray:
         return piece.data[piece.rows].root_mean_squares()
     values = piece.checked()
     count = (values == values).sum(axis=1)
-    values = np.nan_to_num(values, copy=False)
+    values = np.nan_to_num(values)
     return np.sqrt(np.einsum("ij,ij->i", values, values, dtype=np.float64) / np.maximum(count, 1))
 
 

@@ -12,9 +12,9 @@ from tensoratoms.learning.schedule import Harmonic
 from tensoratoms.learning.state import Settings, State
 from tensoratoms.learning.step import Batch, measure
 from tensoratoms.learning.sweeps import objective, sweep, trial_factors
-from tensoratoms.models.base import column_norms
-from tensoratoms.models.sparse import SPARSE_MODELS
-from tensoratoms.models.sparse_atoms import Residual
+from tensoratoms.models.base import Form, column_norms
+from tensoratoms.models.sparse import SPARSE_MODELS, SparseCP
+from tensoratoms.models.sparse_atoms import Residual, distinct
 from tensoratoms.models.starts import first_factors
 from tensoratoms.sources.base import Source
 from tensoratoms.sources.gate import Window
@@ -27,8 +27,9 @@ _PILOT_NONZEROS = 1 << 16
 _NONZEROS_PER_ROW = 16
 _MOST_PILOT_SWEEPS = 200
 _TRIAL_SWEEPS = 4
-_TOLERANCE = 1e-3
-T = {}
+_TOLERANCE = 3e-3
+# A start that is refined later may stop this many times as early.
+_ROUGH = 10
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class SparseSettings(Settings):
     @cached_property
     def pilot_length(self) -> int:
         count = ceil(_PILOT_NONZEROS * self.length / max(self.nonzeros, 1))
-        count = max(count, self.step_length // T.get("pd", 2), 8 * max(self.form.ranks))
+        count = max(count, self.step_length // 2, 8 * max(self.form.ranks))
         return min(self.piece_length, count if 3 * count < self.length else self.length)
 
     @property
@@ -86,35 +87,60 @@ def sparse_start(settings: SparseSettings, blank: State, pilot: Window, fresh: b
     method = settings.init if isinstance(settings.init, str) else None
     if method == "extreme":
         raise ValueError("init='extreme' is for dense spectra. For sparse samples use the default, 'auto'.")
-    rng, state = np.random.default_rng(blank.seed), blank.copy()
+    state = blank.copy()
     if fresh:
         add_to_scale(settings, state, pilot)
-    piece, separable = state.admit(settings, pilot), len(settings.code_shape) > 1
-    init = "random" if method == "auto" else settings.init
-    factors = first_factors(init, settings.form, separable, piece.data, rng)
-    dictionary: Any = state.dictionary(settings, factors=factors)
-    samples = piece.data[piece.rows].without_gaps()
-    if seeded := method == "auto" and samples.nnz > 0:
-        atoms, _ = Residual(dictionary, samples, None).best_atoms(
-            max(settings.form.ranks), T.get("r0", 1), rng
-        )
-        for factor, found in zip(factors, atoms, strict=True):
-            # What is left of the random start lets an atom grow, and keeps Tucker's columns apart.
-            factor[:, : found.shape[1]] = (
-                found[:, : factor.shape[1]] + T.get("noise", 0.1) * factor[:, : found.shape[1]]
-            )
-    state.factors = dictionary.feasible(factors)
-    if seeded and not (settings.sweeps and settings.max_epochs is None and len(samples) == blank.length):
-        for _ in range(_MOST_PILOT_SWEEPS):
-            batch = measure(settings, state, [pilot], trial_factors(state))
-            state = sparse_sweep(
-                settings, state.copy(), batch, pilot, T.get("ptol", 10) if blank.length else 1
-            )
-            if state.converged:
-                break
-    return replace(
-        blank, **{name: getattr(state, name) for name in ("factors", "stats", "head", "work", "history")}
+    state.factors = _first_factors(settings, state, pilot)
+    swept_anyway = settings.sweeps and settings.max_epochs is None and len(pilot.rows) == blank.length
+    if method == "auto" and pilot.raw[pilot.rows].nnz and not swept_anyway:
+        state = _converged(settings, state, pilot, _ROUGH if 0 < len(pilot.rows) < blank.length else 1)
+    learned = ("factors", "stats", "head", "work", "history", "precise")
+    return replace(blank, **{name: getattr(state, name) for name in learned})
+
+
+def _first_factors(settings: Settings, state: State, pilot: Window) -> list[np.ndarray]:
+    rng, piece = np.random.default_rng(state.seed), state.admit(settings, pilot)
+    separable, automatic = (
+        len(settings.code_shape) > 1,
+        isinstance(settings.init, str) and settings.init == "auto",
     )
+    factors = first_factors(
+        "random" if automatic else settings.init, settings.form, separable, piece.data, rng
+    )
+    dictionary: Any = state.dictionary(settings, factors=factors)
+    if automatic and (samples := piece.data[piece.rows]).nnz:
+        if separable:
+            found = _columns_of_cp(settings, state, pilot)
+        else:
+            found, _ = Residual(dictionary, samples.without_gaps(), None).best_atoms(
+                settings.form.ranks[0], 1, rng
+            )
+        for factor, columns in zip(factors, found, strict=True):
+            # What is left of the random start lets an atom grow, and keeps the columns apart.
+            factor[:, : columns.shape[1]] = columns + 0.1 * factor[:, : columns.shape[1]]
+    return dictionary.feasible(factors)
+
+
+def _columns_of_cp(settings: Settings, state: State, pilot: Window) -> list[np.ndarray]:
+    """Tucker starts from a rough CP model. On sparse data, columns found mode by mode may meet in no entry."""
+    ranks, order = settings.form.ranks, len(settings.form.ranks)
+    constraint = "nonnegative" if "nonnegative" in settings.form.constraints else None
+    form = Form((max(ranks),) * order, (constraint,) * order, (0.0,) * order, settings.form.positive)
+    inner = replace(settings, model=SparseCP, form=form, code_shape=(max(ranks),), alpha=0.0, tol=None)
+    state = _converged(inner, replace(state, factors=_first_factors(inner, state, pilot)), pilot, _ROUGH)
+    sizes = np.sqrt(state.stats["usage"])
+    return [
+        factor[:, distinct(sizes, factor.T @ factor, rank)[0]]
+        for factor, rank in zip(state.factors, ranks, strict=True)
+    ]
+
+
+def _converged(settings: Settings, state: State, pilot: Window, slack: float) -> State:
+    for _ in range(_MOST_PILOT_SWEEPS):
+        batch = measure(settings, state, [pilot], trial_factors(state))
+        if (state := sparse_sweep(settings, state.copy(), batch, pilot, slack)).converged:
+            break
+    return state
 
 
 def sparse_sweep(settings: Settings, state: State, batch: Batch, samples: Window, slack: float = 1) -> State:
@@ -134,9 +160,7 @@ def _tolerance(settings: Settings, batch: Batch) -> float:
     """Most of the error is often noise that no model explains, so gains count against the explained part."""
     totals = batch.stats.totals
     explained = (totals.energy - totals.residual) / (totals.residual or 1.0)
-    return (T.get("tol", _TOLERANCE) if settings.tol is None else settings.tol) * float(
-        np.clip(explained, 1e-9, 1)
-    )
+    return (_TOLERANCE if settings.tol is None else settings.tol) * float(np.clip(explained, 1e-9, 1))
 
 
 def _swapped(settings: Settings, state: State, samples: Window, tol: float) -> State | None:
@@ -145,11 +169,11 @@ def _swapped(settings: Settings, state: State, samples: Window, tol: float) -> S
     dictionary: Any = state.dictionary(settings)
     residual = Residual.of(dictionary, state.admit(settings, samples))
     rng = np.random.default_rng((state.seed, state.work))
-    atoms, gains = residual.best_atoms(min(7, settings.form.ranks[0]), T.get("r1", 3), rng)
+    atoms, gains = residual.best_atoms(min(15, settings.form.ranks[0]), 2, rng)
     assert residual.codes is not None
     weak, losses = _weakest([residual.codes, *state.factors], len(gains))
     loss = state.search["losses"][-1]
-    worth = (gains > losses * T.get("w", 0.5)) & (gains > tol * loss * len(samples.rows))
+    worth = (gains > losses / 2) & (gains > tol * loss * len(samples.rows))
     # A new atom gains more once the others make room, so one is tried even if it does not pay yet.
     count = max(int(worth.any()), int((worth & (gains > losses)).sum()))
     if not count:

@@ -6,11 +6,13 @@ from functools import partial
 
 import numpy as np
 
+from tensoratoms.kernels.rows import row_energies
 from tensoratoms.learning.moments import add_to_mean, add_to_scale
 from tensoratoms.learning.sparse import SparseSettings, sparse_start
 from tensoratoms.learning.state import Settings, State
 from tensoratoms.learning.warm import PILOT_ENTRIES, cp_pilot_length, warmed
 from tensoratoms.models.starts import first_factors
+from tensoratoms.models.statistics import Statistics
 from tensoratoms.sources.gate import Window
 
 
@@ -37,36 +39,35 @@ def start(
     if isinstance(settings, SparseSettings):
         return sparse_start(settings, state, pilot, fresh)
     rng, blank = np.random.default_rng(state.seed), state
-    state = state.copy()
+    state = replace(state, stats=Statistics(), head=0)
     if fresh:
         if settings.center:
             add_to_mean(settings, state, pilot)
         add_to_scale(settings, state, pilot)
-    values = state.admit(settings, pilot).checked()
-    peak = float(max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None)))
+    piece = state.admit(settings, pilot)
+    values = piece.values()
+    energy = row_energies(values)
+    peak = float(energy.max()) ** 0.5
+    if not peak < 1e100:
+        values = piece.checked()
+        peak = float(max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None)))
     if peak > 0 and not 1e-12 < peak < 1e12:
         state.precise, values = True, values.astype(np.float64)
-    gaps = np.isnan(values) if np.isnan(values.sum()) else None
-    samples = (values if gaps is None else _filled(values, gaps)).reshape(len(values), *settings.layout.shape)
+    complete = not np.isnan(energy).any()
+    samples = (values if complete else _filled(values)).reshape(len(values), *settings.layout.shape)
     factors = first_factors(settings.init, settings.form, len(settings.code_shape) > 1, samples, rng)
+    del samples
     state.factors = state.dictionary(settings, factors=factors).feasible(factors)
-    automatic = isinstance(settings.init, str) and settings.init == "auto"
-    if (
-        automatic
-        and peak > 0
-        and not settings.form.penalized
-        and len(values) >= min(max(settings.code_shape), 2)
-    ):
+    if settings.starts_warm and peak > 0 and len(values) >= min(max(settings.code_shape), 2):
         admit = partial(state.admit, settings)
-        state = warmed(
-            settings, state, values, gaps is None, lambda n: map(admit, more(n) if more else ()), rng
-        )
+        state = warmed(settings, state, values, complete, lambda n: map(admit, more(n) if more else ()), rng)
     learned = ("factors", "stats", "head", "work", "history", "precise")
     return replace(blank, **{name: getattr(state, name) for name in learned})
 
 
-def _filled(values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+def _filled(values: np.ndarray) -> np.ndarray:
     """Gaps hold their entry's mean, or the overall mean."""
+    gaps = np.isnan(values)
     sums, count = values.sum(axis=0, where=~gaps, dtype=np.float64), (~gaps).sum(axis=0)
     overall = sums.sum() / max(count.sum(), 1)
     return np.where(gaps, ((sums + overall) / (count + 1)).astype(values.dtype), values)

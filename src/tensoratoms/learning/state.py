@@ -1,7 +1,6 @@
 """The settings of a fit, and everything that it has learned so far."""
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -38,6 +37,12 @@ class Settings:
     max_epochs: int | None = None
     tol: float | None = None
     shuffle: bool = True
+    # The estimator's own parameters that these came from.
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def starts_warm(self) -> bool:
+        return isinstance(self.init, str) and self.init == "auto" and not self.form.penalized
 
     @cached_property
     def piece_length(self) -> int:
@@ -79,7 +84,9 @@ class State:
     search: dict[str, Any] | None = None
 
     def copy(self) -> "State":
-        return copy(self)
+        twin = object.__new__(State)  # Several times as fast as `copy.copy`, which shows with single samples.
+        vars(twin).update(vars(self))
+        return twin
 
     def for_coding(self) -> "State":
         """A copy without the large arrays that only a step needs, to be sent to a worker."""

@@ -1,14 +1,14 @@
 """The one step: code a batch, blend its statistics into the state, and update the factors."""
 
 from collections.abc import Iterable
-from math import prod
+from math import isfinite, prod
 
 import numpy as np
 
 from tensoratoms.learning.moments import add_to_mean, add_to_scale, needs_scale
 from tensoratoms.learning.schedule import HalfLife, Harmonic
 from tensoratoms.learning.state import Settings, State
-from tensoratoms.models.base import Dictionary
+from tensoratoms.models.base import TOO_LARGE, Dictionary
 from tensoratoms.models.restart import importance, is_cp, restarted, spare_columns
 from tensoratoms.models.statistics import Statistics, blended
 from tensoratoms.sources.gate import Piece, Window
@@ -16,6 +16,8 @@ from tensoratoms.sources.gate import Piece, Window
 # Totals and usage describe the model to its user, so they rest on more samples than the factors do.
 _SLOW = Harmonic(4)
 _PRECISE_BELOW = 1e-4
+# By the size of a float: products of samples and codes must not overflow it.
+_MOST_ENERGY = {4: 1e38, 8: 1e300}
 
 
 class Batch:
@@ -52,10 +54,11 @@ def measure(
         batch.piece = piece
         batch.dictionary.accumulate(batch.stats, piece)
     assert batch is not None
-    if not np.isfinite(
-        batch.stats["totals"].sum() + (batch.stats["atoms"][:, 0].sum() if "atoms" in batch.stats else 0)
+    if (
+        not isfinite(sum(batch.stats.totals))
+        or batch.stats.totals.energy > _MOST_ENERGY[piece.data.dtype.itemsize]
     ):
-        raise ValueError("Some values are too large for their type's products. Pass the data as float64.")
+        raise ValueError(TOO_LARGE)
     return batch
 
 

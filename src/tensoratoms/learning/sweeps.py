@@ -8,6 +8,10 @@ from tensoratoms.learning.state import Settings, State
 from tensoratoms.learning.step import Batch, needs_precision, restart_spare
 from tensoratoms.models.statistics import blended
 
+_LOOSEST = 4e-3
+_MOST_THINNING_SWEEPS = 40
+# The residual is a difference of sums of squares, and this share of them is its rounding.
+ROUNDING = 1e-13
 TUNE: dict[str, Any] = {}
 
 
@@ -26,9 +30,8 @@ def sweep_tolerance(settings: Settings, count: int) -> float:
     """Cheap sweeps go on for longer."""
     if settings.tol is not None:
         return settings.tol
-    return min(
-        max(count * settings.layout.size * max(settings.form.ranks) / 1e10, TUNE.get("floor", 1e-4)), 4e-3
-    )
+    rank = max(settings.form.ranks)
+    return min(max(count * (settings.layout.size + rank**2) * rank / 1e10, TUNE.get("floor", 1e-4)), _LOOSEST)
 
 
 def trial_factors(state: State) -> list[np.ndarray]:
@@ -40,9 +43,10 @@ def sweep(settings: Settings, state: State, batch: Batch, tol: float) -> None:
     """Learn from all samples, measured at `trial_factors`. `state` is a copy, and may come out converged."""
     stats, dictionary, search = batch.stats, batch.dictionary, state.search
     count, loss = int(stats.totals.samples), objective(settings, state, batch)
+    rounding = ROUNDING * stats.totals.energy / count
     # Thinning the factors raises the error by design.
     monotone = not any(settings.form.sparsity)
-    if search and monotone and loss > search["losses"][-1] * (1 + 1e-6) and search["length"] > 0.3:
+    if search and monotone and loss > search["losses"][-1] * (1 + 1e-6) + rounding and search["length"] > 0.3:
         state.work += count
         search = state.search = {**search, "losses": (*search["losses"], search["losses"][-1])}
         if search["momentum"]:
@@ -57,7 +61,12 @@ def sweep(settings: Settings, state: State, batch: Batch, tol: float) -> None:
     for name, value in stats.items():
         stats[name] = blended(None, value, 0.0, 1 / count)
     previous, state.stats, state.head = state.factors, stats, count
-    state.factors = dictionary.updated(stats, np.inf, state.ridge(settings), TUNE.get("sweeps", 2))
+    state.factors = dictionary.updated(
+        stats,
+        np.inf,
+        state.ridge(settings),
+        TUNE.get("sweeps", 3 if count * settings.layout.size > 1 << 17 else 1),
+    )
     state.record(count, stats.totals)
     losses, run = (*(search["losses"] if search else ()), loss), search["run"] + 1 if search else 0
     momentum = run / (run + TUNE.get("k", 3)) if monotone else 0.0
@@ -73,8 +82,12 @@ def sweep(settings: Settings, state: State, batch: Batch, tol: float) -> None:
         "momentum": momentum,
         "length": 1.0,
     }
-    exact = loss <= 1e-13 * stats.totals.energy
-    state.converged = exact or not settings.form.learned or _has_settled(losses, tol)
+    if settings.tol is None:  # The longer it has taken, the less is worth waiting for.
+        tol = max(tol, min(tol * (len(losses) / 40) ** 2, _LOOSEST) if monotone else _LOOSEST)
+    exact = loss <= rounding
+    state.converged = exact or not settings.form.learned or _spread(losses) < tol * loss + rounding
+    # Thinning may never come to rest, and what it does to the factors it has done by then.
+    state.converged |= not monotone and len(losses) >= _MOST_THINNING_SWEEPS and loss >= min(losses[:-8])
     if not state.precise and needs_precision(stats) and dictionary.dtype == np.float32:
         state.precise, state.search, state.converged = True, None, False
     elif len(losses) in (1, 4, 16) and not exact and restart_spare(settings, state, batch):
@@ -82,7 +95,7 @@ def sweep(settings: Settings, state: State, batch: Batch, tol: float) -> None:
         state.converged = False
 
 
-def _has_settled(losses: tuple[float, ...], tol: float) -> bool:
-    """Whether the last third of the sweeps gained less than `tol`. A single sweep can gain little by chance."""
+def _spread(losses: tuple[float, ...]) -> float:
+    """How much the last third of the sweeps changed the objective. One sweep can gain little by chance."""
     recent = losses[-2 - len(losses) // 3 :]
-    return len(losses) > 1 and max(recent) - min(recent) < tol * losses[-1]
+    return max(recent) - min(recent) if len(losses) > 1 else np.inf

@@ -14,8 +14,8 @@ from tensoratoms.learning.state import Settings, State
 from tensoratoms.learning.step import Batch, measure
 from tensoratoms.learning.sweeps import TUNE, sweep, sweep_tolerance, trial_factors
 from tensoratoms.models.algebraic import algebraic_factors
-from tensoratoms.models.compressed import CompressedCP
 from tensoratoms.models.cp import CPDictionary
+from tensoratoms.models.pilot import PilotCP
 from tensoratoms.models.restart import importance
 from tensoratoms.models.starts import leading_bases
 from tensoratoms.models.statistics import Statistics
@@ -43,7 +43,7 @@ class _Pilot:
 
     def seen_through(self, bases: Bases) -> "_Pilot":
         return replace(
-            self, bases=bases, settings=replace(self.settings, model=partial(CompressedCP, bases=bases))
+            self, bases=bases, settings=replace(self.settings, model=partial(PilotCP, bases=bases, last={}))
         )
 
     def first(self, count: int) -> "_Pilot":
@@ -76,13 +76,15 @@ def warmed(
     inner = replace(settings, layout=Layout.merging(shape))
     pilot = _Pilot(inner, values.reshape(len(values), *shape), np.zeros(len(values)), [None] * len(shape))
     state = replace(state, mean=None)
+    # The pilot need not be much closer to its own optimum than the fit that follows it.
+    tol = sweep_tolerance(settings, max(len(values), state.length)) / (4 if settings.tol is None else 1)
     if settings.model is not CPDictionary or not complete:
-        return _in_stages(pilot, state)
-    whole = _compressed(pilot, more, rng)
+        return _in_stages(pilot, state, tol)
+    whole = _compressed(pilot.seen_through(pilot.bases), more, rng)
     pilot = _with_fewer_rows(whole, rng)
     if pilot is not whole:
         state.factors = _carried(state, whole, pilot)
-    state = _in_stages(pilot, _algebraic(pilot, state))
+    state = _in_stages(pilot, _algebraic(pilot, state), tol)
     if pilot is not whole:
         state.factors = _carried(state, pilot, whole)
         state.factors = state.dictionary(whole.settings).updated(state.stats, np.inf, 0.0)
@@ -92,10 +94,10 @@ def warmed(
     return state
 
 
-def _in_stages(pilot: _Pilot, state: State) -> State:
+def _in_stages(pilot: _Pilot, state: State, tol: float) -> State:
     """Early sweeps are far from the answer, and get there as fast on an eighth of the samples."""
     settings, count = pilot.settings, len(pilot.samples)
-    rank, tol = max(settings.form.ranks), sweep_tolerance(settings, count)
+    rank, tol = max(settings.form.ranks), max(tol, sweep_tolerance(settings, count))
     staged = count >= 32 * rank and pilot.samples.size > 1 << 17
     rough = pilot.first(max(count // TUNE.get("part", 8), 8 * rank)) if staged else pilot
     rough_tol = max(tol, TUNE.get("tol0", _ROUGH_TOLERANCE)) if staged else tol
@@ -142,7 +144,7 @@ def _algebraic(pilot: _Pilot, state: State) -> State:
 def _compressed(pilot: _Pilot, more: Callable[[int], Iterable[Piece]], rng: np.random.Generator) -> _Pilot:
     """Project long modes on their leading vectors, of which CP's columns are nearly combinations."""
     (count, *shape), rank = pilot.samples.shape, pilot.settings.form.ranks[0]
-    width = int(TUNE.get("width", 1.5) * rank) + 8
+    width = int(TUNE.get("width", 1.25) * rank) + 8
     widths = [width if size > 1.5 * width else None for size in shape]
     if not any(widths) or pilot.samples.size <= 1 << 18:
         return pilot

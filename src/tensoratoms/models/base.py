@@ -18,6 +18,9 @@ from tensoratoms.sources.gate import NotFiniteError, Piece, require_finite
 
 # A Gram matrix for each row of a factor is kept up to this many numbers; past it, gaps are filled in.
 _MOST_ROW_STATISTICS = 1 << 22
+# Samples with gaps need several temporary copies, so fewer are taken at once.
+_GAPPY_ENTRIES = 1 << 20
+TOO_LARGE = "Some values are too large for the products of their type. Pass the data as float64."
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,8 @@ class Dictionary(ABC):
     def _encode_complete(self, piece: Piece) -> np.ndarray:
         projections, energy = self.coder.project(piece.data, piece.rows)
         require_finite(energy.sum())
+        if self.dtype == np.float32 and energy.max() > 1e72:
+            raise ValueError(TOO_LARGE)
         return self.coder.solve(projections, energy)
 
     def errors(self, piece: Piece) -> np.ndarray:
@@ -135,7 +140,9 @@ class Dictionary(ABC):
             gappy, values = piece.split_gaps()
         if not gappy.all():
             self.add_complete(stats, piece.part(~gappy))
-        self._add_gappy(stats, values, piece)
+        step = max(16, _GAPPY_ENTRIES // piece.layout.size)
+        for start in range(0, len(values), step):
+            self._add_gappy(stats, values[start : start + step], piece)
 
     def add_totals(
         self,
@@ -148,9 +155,7 @@ class Dictionary(ABC):
     ) -> None:
         penalty = self.penalty * float(np.abs(codes).sum(dtype=np.float64)) if self.penalty else 0.0
         stats.add("usage", np.einsum("ij,ij->j", codes, codes, dtype=np.float64))
-        stats.add(
-            "totals", np.array(Totals(len(codes), complete, entries, energy, max(residual, 0), penalty))
-        )
+        stats.add("totals", np.array(Totals(len(codes), complete, entries, energy, residual, penalty)))
 
     def _add_gappy(self, stats: Statistics, values: np.ndarray, piece: Piece) -> None:
         codes = self.coder.solve_gappy(values, self.prior).astype(self.dtype, copy=False)

@@ -44,10 +44,13 @@ class CPDictionary(Dictionary):
         projections, energies = self.coder.project(piece.data, piece.rows)
         energy = energies.sum()
         require_finite(energy)
-        codes = self.coder.solve(projections, energies)
+        codes = self._solved(projections, energies)
         fitted = np.vdot(self._add_products(stats, piece, codes), self.coder.gram)
         residual = energy - 2 * np.vdot(projections, codes) + fitted
         self.add_totals(stats, codes, len(codes), len(codes) * prod(self.shape), energy, residual)
+
+    def _solved(self, projections: np.ndarray, energies: np.ndarray) -> np.ndarray:
+        return self.coder.solve(projections, energies)
 
     def add_coded(self, stats: Statistics, piece: Piece, codes: np.ndarray) -> None:
         self._add_products(stats, piece, codes.astype(np.float64))

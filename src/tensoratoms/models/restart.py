@@ -66,9 +66,21 @@ def spare_columns(dictionary: Dictionary, stats: Statistics) -> list[tuple[int, 
             norms = np.sqrt(np.diagonal(gram))
             repeated = (np.abs(np.triu(gram, 1)) > (1 - 1e-9) * norms * norms[:, None]).any(axis=0)
             spare += [
-                (mode, int(column)) for column in np.flatnonzero(repeated | (used <= 1e-14 * used.max()))
+                (mode, int(column)) for column in np.flatnonzero(repeated | (used <= 1e-13 * used.max()))
             ]
     return spare
+
+
+def redundant_columns(dictionary: Dictionary, stats: Statistics) -> list[tuple[int, int]]:
+    """`spare_columns`, and those that another could absorb: in all other modes and in their codes, they agree."""
+    found = set(spare_columns(dictionary, stats))
+    for mode in dictionary.form.learned:
+        gram = dictionary.gram(stats, dictionary.factors, mode)
+        gram = gram.mean(axis=0) if gram.ndim == 3 else gram
+        sizes = np.sqrt(np.diagonal(gram))
+        twins = (np.abs(np.triu(gram, 1)) > (1 - 1e-10) * sizes * sizes[:, None]).any(axis=0)
+        found |= {(0 if is_cp(dictionary) else mode, int(column)) for column in np.flatnonzero(twins)}
+    return sorted(found)
 
 
 def importance(dictionary: Dictionary, stats: Statistics) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The two dictionaries on sparse samples. No atom is spelled out, and all statistics are per mode."""
 
 from abc import abstractmethod
-from dataclasses import replace
 from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple
@@ -11,14 +10,8 @@ import numpy as np
 from tensoratoms.kernels.contraction import contract
 from tensoratoms.kernels.products import multi_mode_dot
 from tensoratoms.kernels.rank_one import contract_atoms, khatri_rao
-from tensoratoms.kernels.sparse import (
-    FactorTable,
-    Runs,
-    atom_cross,
-    core_crosses,
-    project_on_atoms,
-    project_on_cores,
-)
+from tensoratoms.kernels.sparse import FactorTable, Runs, atom_cross, project_on_atoms
+from tensoratoms.kernels.sparse_cores import core_crosses, project_on_cores
 from tensoratoms.models.base import Dictionary, Form
 from tensoratoms.models.cp import CPDictionary
 from tensoratoms.models.statistics import Statistics
@@ -45,14 +38,7 @@ class Coded(NamedTuple):
 
 
 class SparseDictionary(Dictionary):
-    """What both share. The work is in float64, since the time goes into finding rows, not multiplying them."""
-
-    def __init__(self, form: Form, factors: Any, dtype: Any, *others: Any) -> None:
-        super().__init__(form, factors, np.float64, *others)
-
-    @cached_property
-    def table(self) -> FactorTable:
-        return FactorTable(self.factors)
+    """What both share: coding with gaps, errors and totals."""
 
     @abstractmethod
     def project(self, runs: Runs) -> tuple[np.ndarray, np.ndarray]:
@@ -85,7 +71,7 @@ class SparseDictionary(Dictionary):
 
     def coded(self, piece: Piece) -> Coded:
         samples, gaps, invented = piece.data[piece.rows], np.zeros(len(piece.rows)), 0.0
-        if not samples.ordinary:
+        if samples.has_gaps:
             samples, gaps, invented = self._filled(samples)
         projections, energy = self.project(runs := Runs(samples))
         codes = self.coder.solve(projections, energy)
@@ -106,7 +92,7 @@ class SparseDictionary(Dictionary):
             change, values[moving] = np.bincount(local, (fitted - values[moving]) ** 2), fitted
             moving = moving[(change > _FILLING_TOLERANCE**2 * energy)[local]]
         sums = (np.bincount(owners[gaps], weights, count) for weights in (None, values[gaps] ** 2))
-        return replace(samples, ordinary=True), next(sums), next(sums)
+        return samples, next(sums), next(sums)
 
     def encode(self, piece: Piece) -> np.ndarray:
         return self.coded(piece).codes
@@ -132,18 +118,22 @@ class SparseCP(SparseDictionary, CPDictionary):
     So each factor sees the newest others: updated side by side, they overshoot together.
     """
 
+    _table: FactorTable | None = None
+
     @cached_property
     def coder(self) -> FlatCoder:
         gram = prod(self.grams[1:], start=self.grams[0])
-        return FlatCoder(np.empty((0, len(gram))), gram, self.penalty, self.form.positive)
+        return FlatCoder(np.empty((0, len(gram)), self.dtype), gram, self.penalty, self.form.positive)
 
     def project(self, runs: Runs) -> tuple[np.ndarray, np.ndarray]:
-        return project_on_atoms(runs, self._table_of(self.factors))
+        return project_on_atoms(runs, self._table_of(self.factors, runs.dtype))
 
-    def _table_of(self, factors: list[np.ndarray]) -> FactorTable:
+    def _table_of(self, factors: list[np.ndarray], dtype: np.dtype) -> FactorTable:
+        if self._table is None or self._table.rows.dtype != dtype:
+            self._table = FactorTable(factors, dtype)
         for mode, factor in enumerate(factors):
-            self.table.put(mode, factor)
-        return self.table
+            self._table.put(mode, factor)
+        return self._table
 
     def residuals(self, coded: Coded) -> np.ndarray:
         pull = coded.codes @ self.coder.gram - 2 * coded.projections
@@ -161,7 +151,7 @@ class SparseCP(SparseDictionary, CPDictionary):
             # These two are weighted like all statistics, and so tell the update what the batch weighs.
             stats.setdefault("held weight", np.ones(1))
             stats.add("held codes", products.copy())
-            stats.held = (*stats.held, (coded.runs, FactorTable([codes])))
+            stats.held = (*stats.held, (coded.runs, FactorTable([codes], coded.runs.dtype)))
         shared = np.einsum("ij,ij->", coded.projections, codes)
         return coded.filled_energy.sum() - 2 * shared + np.vdot(products, self.coder.gram)
 
@@ -179,7 +169,7 @@ class SparseCP(SparseDictionary, CPDictionary):
         held = Statistics({name: stats.pop(name) for name in ("held weight", "held codes") if name in stats})
         for mode in self.form.learned:
             for runs, codes in stats.held:
-                cross = atom_cross(runs, self._table_of(factors), codes, mode)
+                cross = atom_cross(runs, self._table_of(factors, runs.dtype), codes, mode)
                 stats.add(f"cross {mode}", cross * held["held weight"])
             stats.add(f"gram {mode}", self._held_gram(held, factors, mode))
             factors[mode] = self.updated_factor(stats, factors, mode, radius, ridge)
@@ -189,6 +179,15 @@ class SparseCP(SparseDictionary, CPDictionary):
 
 
 class SparseTucker(SparseDictionary, TuckerDictionary):
+    """The statistics are those of the dense model, always in float64."""
+
+    def __init__(self, form: Form, factors: Any, dtype: Any, *others: Any) -> None:
+        super().__init__(form, factors, np.float64, *others)
+
+    @cached_property
+    def table(self) -> FactorTable:
+        return FactorTable(self.factors)
+
     @cached_property
     def _coder_table(self) -> FactorTable:
         if isinstance(self.coder, KroneckerCoder):

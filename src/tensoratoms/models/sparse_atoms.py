@@ -16,7 +16,6 @@ from tensoratoms.sources.gate import Piece
 from tensoratoms.sources.sparse import SparseSamples
 
 _DRAWN_ENTRIES = 2048
-MOST_CANDIDATES = 128
 
 
 class Residual:
@@ -25,7 +24,8 @@ class Residual:
     def __init__(
         self, dictionary: SparseDictionary, samples: SparseSamples, codes: np.ndarray | None
     ) -> None:
-        self.dictionary, self.samples, self.codes, self.runs = dictionary, samples, codes, Runs(samples)
+        self.dictionary, self.samples, self.codes = dictionary, samples, codes
+        self.runs = Runs(samples.multiplied_in(np.float32))  # A search needs few digits.
 
     @classmethod
     def of(cls, dictionary: SparseDictionary, piece: Piece) -> "Residual":
@@ -37,7 +37,10 @@ class Residual:
     ) -> tuple[list[np.ndarray], np.ndarray]:
         """Up to `count` distinct atoms as unit columns of each mode, and the squared error that each removes."""
         form = self.dictionary.form
-        table, weights = self._seeds(min(8 * (count // 8 + 1), max(count, MOST_CANDIDATES)), rng)
+        owners, coordinates = self._large_entries(16 * (count // 16 + 1), rng)
+        if not len(owners):
+            return [factor[:, :0] for factor in self.dictionary.factors], np.empty(0)
+        table, weights = self._seeds(owners, coordinates)
         for _ in range(rounds):
             for mode, constraint in enumerate(form.constraints):
                 column = self._cross(table, weights, mode)
@@ -48,12 +51,12 @@ class Residual:
             codes = np.sign(codes) * np.maximum(np.abs(codes) - self.dictionary.penalty, 0)
             weights = _unit(codes)
         overlap = prod([part.T @ part for part in table.factors], start=weights.T @ weights)
-        chosen, gains = _distinct(column_norms(codes), overlap, count)
+        chosen, gains = distinct(column_norms(codes), overlap, count)
         return [part[:, chosen] for part in table.factors], gains
 
-    def _seeds(self, count: int, rng: np.random.Generator) -> tuple[FactorTable, np.ndarray]:
-        """Candidates start at a large entry, or at all of a sample that has some."""
-        owners, coordinates = self._large_entries(count, rng)
+    def _seeds(self, owners: np.ndarray, coordinates: np.ndarray) -> tuple[FactorTable, np.ndarray]:
+        """Candidates start at a large entry, or at a whole slice through it."""
+        count = len(owners)
         weights, narrow = np.zeros((len(self.samples), count)), np.arange(0, count, 2)
         weights[owners, np.arange(count)] = 1
         factors = []
@@ -61,16 +64,18 @@ class Residual:
             factors.append(factor := np.ones((size, count)))
             factor[:, narrow] = 0
             factor[at[narrow], narrow] = 1
-        return FactorTable(factors), weights
+        if len(factors) > 1:  # With few samples, their slices are too alike.
+            across = np.arange(3, count, 4)
+            weights[:, across], factors[-1][:, across] = 1, 0
+            factors[-1][coordinates[across, -1], across] = 1
+        return FactorTable(factors, self.runs.dtype), weights
 
     def _large_entries(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """A draw of stored entries by their squared residual: first by their square, then by the ratio."""
-        owners, places = self.samples.entries()
-        squares = np.cumsum(self.samples.values[places] ** 2)
-        marks = (np.arange(_DRAWN_ENTRIES) + rng.random(_DRAWN_ENTRIES)) * (squares[-1] / _DRAWN_ENTRIES)
-        drawn, times = np.unique(np.searchsorted(squares[:-1], marks, side="right"), return_counts=True)
-        owners, values = owners[drawn], self.samples.values[places[drawn]]
-        coordinates, left = self.samples.coordinates[places[drawn]], values
+        drawn = self.runs.draw((np.arange(_DRAWN_ENTRIES) + rng.random(_DRAWN_ENTRIES)) / _DRAWN_ENTRIES)
+        places, firsts, times = np.unique(drawn[:, 1], return_index=True, return_counts=True)
+        owners, coordinates = drawn[firsts, 0], self.samples.coordinates[places]
+        left = values = self.samples.values[places]
         if self.codes is not None:
             left = values - self.dictionary.fitted_at(self.codes, owners, coordinates)
         left = np.maximum(left, 0) if self.dictionary.form.positive else left
@@ -79,7 +84,9 @@ class Residual:
         # A second seed in one sample is likely to find the same atom.
         repeats = np.ones(len(order), bool)
         repeats[np.unique(owners[order], return_index=True)[1]] = False
-        chosen = np.resize(order[np.argsort(repeats | (chances[order] == 0), kind="stable")], count)
+        chosen = np.resize(
+            order[np.argsort(repeats | (chances[order] == 0), kind="stable")], count if len(order) else 0
+        )
         return owners[chosen], coordinates[chosen]
 
     def _seen_by_factors(self, table: FactorTable) -> list[np.ndarray]:
@@ -92,7 +99,7 @@ class Residual:
         return projections - self.codes @ self.dictionary.spelled_out(self._seen_by_factors(table)).T
 
     def _cross(self, table: FactorTable, weights: np.ndarray, mode: int) -> np.ndarray:
-        cross = atom_cross(self.runs, table, FactorTable([weights]), mode)
+        cross = atom_cross(self.runs, table, FactorTable([weights], self.runs.dtype), mode)
         if self.codes is None:
             return cross
         core = self.dictionary.contracted(weights.T @ self.codes, self._seen_by_factors(table), mode)
@@ -104,7 +111,7 @@ def _unit(columns: np.ndarray) -> np.ndarray:
     return columns / np.where(norms > 0, norms, 1)
 
 
-def _distinct(sizes: np.ndarray, overlap: np.ndarray, count: int) -> tuple[list[int], np.ndarray]:
+def distinct(sizes: np.ndarray, overlap: np.ndarray, count: int) -> tuple[list[int], np.ndarray]:
     """Matching pursuit among the candidates: one that repeats an earlier choice has nothing left to gain."""
     chosen: list[int] = []
     gains, least = [], 1e-6 * sizes.max()
@@ -119,8 +126,7 @@ def residual_atoms(
     dictionary: Any, piece: Piece, count: int, least_gain: float, least_each: float
 ) -> Iterator[list[np.ndarray]]:
     """The columns of up to `count` atoms that gain `least_gain` in all, and `least_each` a sample."""
-    if piece.data[piece.rows].nnz:
-        rng = np.random.default_rng(piece.numbers[:8])
-        factors, gains = Residual.of(dictionary, piece).best_atoms(count, 3, rng)
-        for atom in np.flatnonzero(gains > max(least_gain, least_each * len(piece.rows))):
-            yield [factor[:, atom] for factor in factors]
+    rng = np.random.default_rng(piece.numbers[:8])
+    factors, gains = Residual.of(dictionary, piece).best_atoms(count, 3, rng)
+    for atom in np.flatnonzero(gains > max(least_gain, least_each * len(piece.rows))):
+        yield [factor[:, atom] for factor in factors]

@@ -45,7 +45,10 @@ class Statistics(dict[str, np.ndarray]):
 
     @property
     def totals(self) -> Totals:
-        return Totals(*self["totals"].tolist()) if "totals" in self else Totals(0, 0, 0, 0, 0, 0)
+        *counts, residual, penalty = self["totals"].tolist() if "totals" in self else [0.0] * 6
+        return Totals._make(
+            [*counts, max(residual, 0.0), penalty]
+        )  # It is a difference, and may round below 0.
 
 
 def blended(old: np.ndarray | None, new: np.ndarray | None, keep: float, scale: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The Tucker dictionary: every combination of one column per mode is an atom (Traoré et al.)."""
 
+from dataclasses import replace
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from tensoratoms.kernels.contraction import Contraction, contract
 from tensoratoms.kernels.products import multi_mode_dot
-from tensoratoms.models.base import Dictionary
+from tensoratoms.models.base import Dictionary, column_norms
 from tensoratoms.models.statistics import Statistics, Totals
 from tensoratoms.solvers.admm import KroneckerCoder
 from tensoratoms.solvers.flat import FlatCoder
@@ -44,6 +45,20 @@ class TuckerDictionary(Dictionary):
         return (
             plain and form.constraints[mode] in (None, "orthogonal") and form.ranks[mode] <= self.shape[mode]
         )
+
+    def updated(self, stats: Statistics, radius: float, ridge: float, sweeps: int = 1) -> list[np.ndarray]:
+        """Free columns that are thinned one by one would all drift to one spot: they start orthonormal."""
+        if not any(self.form.sparsity):
+            return super().updated(stats, radius, ridge, sweeps)
+        dense = type(self)(replace(self.form, sparsity=(0.0,) * len(self.shape)), self.factors, self.dtype)
+        later = [share * dense.spans_only(mode) for mode, share in enumerate(self.form.sparsity)]
+        dense.form = replace(self.form, sparsity=tuple(np.subtract(self.form.sparsity, later)))
+        factors = Dictionary.updated(dense, stats, radius, ridge, sweeps)
+        for mode in np.flatnonzero(later):
+            cut = later[mode] * np.abs(factors[mode]).max(axis=0)
+            thin = factors[mode] - np.clip(factors[mode], -cut, cut)
+            factors[mode] = thin / column_norms(thin)
+        return factors
 
     def reconstruct(self, codes: np.ndarray) -> np.ndarray:
         return multi_mode_dot(self._cores(codes), self.factors).reshape(len(codes), prod(self.shape))

@@ -9,7 +9,7 @@ from tensoratoms.solvers.active_set import solve_by_active_set
 from tensoratoms.solvers.pivoting import solve_by_pivoting, work_size
 
 # Pivoting pays for every atom, the active set only for those in use.
-_MOST_ATOMS_TO_PIVOT = 48
+_MOST_ATOMS_TO_PIVOT, _MOST_WITH_PENALTY = 128, 48
 _ROUNDS = 8
 
 
@@ -64,7 +64,7 @@ def solve_rows(
         return solution
     _damp(grams, linear, solution, damping, np.empty(atoms))
     penalty, free = float(penalty), penalty == 0 and not positive
-    if free and len(grams) == 1 and (count * atoms > 2000 or atoms > _MOST_ATOMS_TO_PIVOT):
+    if free and len(grams) == 1 and (count * atoms > 2000 or atoms > _MOST_WITH_PENALTY):
         return _solve_free(grams[0], linear)
 
     plan = (0, 1) if free else (sweeps, 0) if sweeps else (6 if start is None else 2, _ROUNDS)
@@ -78,6 +78,7 @@ def solve_rows(
             ),
             spans(count, work_each, multiple=8, most=8),
         )
+    solution += 0.0  # A negative zero would show in tables.
     return solution
 
 
@@ -91,7 +92,7 @@ def _solve(
 ) -> None:
     failures, atoms = linear.shape
     unsolved = np.arange(failures)
-    if atoms <= _MOST_ATOMS_TO_PIVOT or plan[1] < _ROUNDS:
+    if atoms <= (_MOST_WITH_PENALTY if penalty else _MOST_ATOMS_TO_PIVOT) or plan[1] < _ROUNDS:
         work = scratch(work_size(atoms), np.float64)
         failures = solve_by_pivoting(grams, linear, penalty, positive, x, *plan, unsolved, work)
     if failures:

@@ -15,7 +15,7 @@ from tensoratoms.sources.sparse import SparseSource
 
 # Chunks are mixed in a buffer of this size, and a source that is decoded is kept whole up to the second.
 _MIXING_BYTES = 32 << 20
-_KEPT_BYTES = 96 << 20
+_KEPT_BYTES = 256 << 20
 _LONGEST_TABLE = 1 << 16
 
 
@@ -30,7 +30,7 @@ def _sample_bytes(source: Source) -> int:
 def kept_if_small(source: Source) -> Source:
     """Read a small source once, since small data gets many passes. Arrays stay where they are."""
     mapped = isinstance(source, ArraySource) and isinstance(source.array, np.ndarray)
-    small = len(source) * _sample_bytes(source) <= (_KEPT_BYTES // 16 if mapped else _KEPT_BYTES)
+    small = len(source) * _sample_bytes(source) <= (_KEPT_BYTES // 64 if mapped else _KEPT_BYTES)
     if in_memory(source) or not small or (source.chunk_starts() is None and len(source) > _LONGEST_TABLE):
         return source
     array, start = np.empty(source.shape, source.dtype), 0

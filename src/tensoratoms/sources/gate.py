@@ -102,9 +102,15 @@ class Piece(NamedTuple):
     def part(self, which: slice | np.ndarray) -> "Piece":
         return Piece(self.data, self.rows[which], self.numbers[which], self.layout)
 
+    def values(self) -> np.ndarray:
+        """The samples, only to be read: a view if they are neighbours."""
+        first, count = int(self.rows[0]), len(self.rows)
+        together = np.array_equal(self.rows, np.arange(first, first + count))
+        return self.data[first : first + count] if together else self.data[self.rows]
+
     def checked(self) -> np.ndarray:
-        """A copy of the samples, which may hold NaN but no infinity."""
-        values = self.data[self.rows]
+        """`values`, which may hold NaN but no infinity."""
+        values = self.values()
         limit = min(float(np.finfo(values.dtype).max), 1e100)
         if values.size and (np.fmax.reduce(values, None) > limit or np.fmin.reduce(values, None) < -limit):
             rows = np.flatnonzero((np.abs(values) > limit).any(axis=1))
@@ -129,7 +135,8 @@ def admit(window: Window, layout: Layout, dtype: np.dtype, mean: np.ndarray | No
     """Flatten, cast and centre a window. Samples that need none of this are not copied."""
     if isinstance(window.raw, SparseSamples):
         window.raw.require_no_infinity(window.rows, window.numbers)
-        return Piece(window.raw.in_modes(layout.mode_axes), window.rows, window.numbers, layout)
+        samples = window.raw.in_modes(layout.mode_axes).multiplied_in(dtype)
+        return Piece(samples, window.rows, window.numbers, layout)
     raw, rows = layout.arranged(window.raw), window.rows
     if mean is None and raw.dtype == dtype and raw.flags.c_contiguous and raw.flags.aligned:
         return Piece(raw.reshape(len(raw), layout.size), rows, window.numbers, layout)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from math import prod
 from typing import Any
 
@@ -29,8 +30,9 @@ class SparseSamples:
     values: np.ndarray
     sample_shape: tuple[int, ...]
     dtype: np.dtype
-    # Whether no value is NaN, infinite or too large to square.
-    ordinary: bool = True
+    # The largest magnitude in `values`, and whether any is NaN.
+    peak: float
+    has_gaps: bool
     _merged: dict[Any, np.ndarray] = field(default_factory=dict, repr=False)
 
     @property
@@ -56,12 +58,12 @@ class SparseSamples:
     def copy(self) -> "SparseSamples":
         """These samples alone, with entries of their own."""
         places, ends = self.entries()[1], np.cumsum(self.ends - self.begins)
-        arrays = ends - (self.ends - self.begins), ends, self.coordinates[places], self.values[places]
-        return SparseSamples(*arrays, self.sample_shape, self.dtype, self.ordinary)
+        own = {"coordinates": self.coordinates[places], "values": self.values[places], "_merged": {}}
+        return replace(self, begins=ends - (self.ends - self.begins), ends=ends, **own)
 
     def without_gaps(self) -> "SparseSamples":
         """With zero for NaN."""
-        return self if self.ordinary else replace(own := self.copy(), values=np.nan_to_num(own.values))
+        return replace(own := self.copy(), values=np.nan_to_num(own.values)) if self.has_gaps else self
 
     def root_mean_squares(self) -> np.ndarray:
         """Of each sample's known entries, the zeros included."""
@@ -70,8 +72,12 @@ class SparseSamples:
         known = float(prod(self.sample_shape)) - np.bincount(samples, np.isnan(values), len(self))
         return np.sqrt(np.bincount(samples, np.nan_to_num(values) ** 2, len(self)) / np.maximum(known, 1))
 
+    def multiplied_in(self, dtype: Any) -> "SparseSamples":
+        """With this type for their products, unless those would leave its range."""
+        return replace(self, dtype=np.dtype(dtype if 1e-6 < self.peak < 1e12 else np.float64))
+
     def in_modes(self, mode_axes: tuple[tuple[int, ...], ...]) -> "SparseSamples":
-        """The samples as the kernels see them: in float64, with each group of axes as one."""
+        """With each group of axes as one."""
         sizes = [[self.sample_shape[axis] for axis in axes] for axes in mode_axes]
         coordinates = self.coordinates
         if len(mode_axes) < len(self.sample_shape):
@@ -82,11 +88,11 @@ class SparseSamples:
                 self._merged[mode_axes] = merged
             coordinates = self._merged[mode_axes]
         shape = tuple(map(prod, sizes))
-        return replace(self, coordinates=coordinates, sample_shape=shape, dtype=self.values.dtype, _merged={})
+        return replace(self, coordinates=coordinates, sample_shape=shape, _merged={})
 
     def require_no_infinity(self, rows: np.ndarray, numbers: np.ndarray) -> None:
         """Check the samples at `rows`, which are numbers `numbers` of their source."""
-        if self.ordinary:
+        if self.peak <= 1e100:
             return
         samples, places = self[rows].entries()
         if len(wrong := np.flatnonzero(np.abs(self.values[places]) > 1e100)):
@@ -138,33 +144,46 @@ def grouped(indices: Sequence[np.ndarray], values: np.ndarray, shape: Sequence[i
     for index, size in zip(indices, shape, strict=True):  # Kernels trust the coordinates.
         if len(index) and not 0 <= index.min() <= index.max() < size:
             raise ValueError(f"The sparse array has indices outside its shape {shape}.")
-    dtype, (order, firsts) = float_type(values.dtype), _sorting(indices, shape)
-    values, kept = values[order].astype(np.float64), order
-    if firsts is not None:
-        with np.errstate(invalid="ignore", over="ignore"):
-            values, kept = np.add.reduceat(values, firsts), np.asarray(order)[firsts]
+    dtype, values = float_type(values.dtype), values.astype(np.float64)
+    indices = [np.ascontiguousarray(index, np.int32) for index in indices]
+    if not _in_order(indices):
+        order = _sorting(indices, shape)
+        indices, values = [index[order] for index in indices], values[order]
+        new = reduce(np.logical_or, (index[1:] != index[:-1] for index in indices))
+        if not new.all():
+            firsts = np.flatnonzero(np.append(True, new))
+            with np.errstate(invalid="ignore", over="ignore"):
+                indices, values = [index[firsts] for index in indices], np.add.reduceat(values, firsts)
     coordinates = np.empty((len(values), len(shape) - 1), np.int32)
     for axis, index in enumerate(indices[1:]):
-        coordinates[:, axis] = index[kept]
-    samples = indices[0][kept]
-    bounds = np.searchsorted(samples, np.arange(shape[0] + 1, dtype=np.promote_types(samples.dtype, "i4")))
-    ordinary = bool(values.max(initial=0) <= 1e100 and values.min(initial=0) >= -1e100)
-    return SparseSamples(bounds[:-1], bounds[1:], coordinates, values, shape[1:], dtype, ordinary)
+        coordinates[:, axis] = index
+    bounds = np.searchsorted(indices[0], np.arange(shape[0] + 1, dtype=np.int32))
+    peak = float(max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)))
+    has_gaps = bool(np.isnan(values).any())
+    return SparseSamples(bounds[:-1], bounds[1:], coordinates, values, shape[1:], dtype, peak, has_gaps)
 
 
-def _sorting(indices: Sequence[np.ndarray], shape: tuple[int, ...]) -> tuple[Any, np.ndarray | None]:
-    """The order of the entries and, if positions repeat, where in it each one first comes."""
-    keys, room = [np.zeros(len(indices[0]), np.int64)], 1
-    for index, size in zip(indices, shape, strict=True):
-        if (room := room * size) >= 2**63:
-            keys, room = [*keys, np.zeros_like(keys[0])], size
-        keys[-1] *= size
-        keys[-1] += index
-    if len(keys) == 1 and (keys[0][1:] > keys[0][:-1]).all():
-        return slice(None), None
-    order = np.argsort(keys[0]) if len(keys) == 1 else np.lexsort(keys[::-1])
-    new = np.any([np.diff(key[order], prepend=-1) != 0 for key in keys], axis=0)
-    return order, None if new.all() else np.flatnonzero(new)
+def _in_order(indices: list[np.ndarray]) -> bool:
+    """Whether each position comes after the one before it."""
+    later = indices[-1][1:] > indices[-1][:-1]
+    for index in indices[-2::-1]:
+        later &= index[1:] == index[:-1]
+        later |= index[1:] > index[:-1]
+    return bool(later.all())
+
+
+def _sorting(indices: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    """The order of the positions. Sorting them as single numbers is many times as fast as `lexsort`."""
+    count = len(indices[0])
+    if prod(shape) >= 2**63:
+        return np.lexsort(indices[::-1])
+    keys, bits = np.ravel_multi_index(indices, shape), count.bit_length()
+    if prod(shape) << bits >= 2**63:
+        return np.argsort(keys)
+    keys <<= bits
+    keys |= np.arange(count)
+    keys.sort()
+    return keys & ((1 << bits) - 1)
 
 
 class SparseSource(Source):
@@ -210,14 +229,6 @@ class SparseSource(Source):
         """A copy as a `scipy.sparse.coo_array`."""
         return self.samples.tocoo()
 
-    def along(self, axis: int) -> "SparseSource":
-        """The same tensor, with the slices along `axis` as its samples."""
-        if axis == 0:
-            return self
-        array, order = self.tocoo(), [axis, *(other for other in range(len(self.shape)) if other != axis)]
-        samples = grouped([array.coords[at] for at in order], array.data, [self.shape[at] for at in order])
-        return SparseSource(samples, tuple(self.axes[at] for at in order))
-
     def matching(self, sample_shape: tuple[int, ...], axes: Sequence[Axis]) -> "SparseSource":
         """These samples on a model's axes: labels are matched by name, and an open-ended shape grows."""
         own, result = [axis.labels for axis in self.axes[1:]], self
@@ -251,10 +262,12 @@ class SparseSource(Source):
     def as_one_sample(self) -> SparseSamples:
         samples, places = self.samples.entries()
         coordinates = np.column_stack([samples.astype(np.int32), self.samples.coordinates[places]])
-        bounds, values = np.array([[0], [len(places)]]), self.samples.values[places]
-        return SparseSamples(
-            bounds[0], bounds[1], coordinates, values, self.shape, self.dtype, self.samples.ordinary
-        )
+        whole = {
+            "coordinates": coordinates,
+            "values": self.samples.values[places],
+            "sample_shape": self.shape,
+        }
+        return replace(self.samples, begins=np.array([0]), ends=np.array([len(places)]), _merged={}, **whole)
 
 
 def _positions(labels: Any, among: Any) -> np.ndarray:

@@ -32,7 +32,7 @@ def batches_of(stream: Iterator[Any], wanted: Callable[[Source], int]) -> Iterat
             if not sparse:
                 piece.checked()
             held.append(source if sparse else ArraySource(raw, source.axes))
-    except ValueError:
+    except Exception:
         yield from _joined(held)  # What came before a bad batch is still learned.
         raise
     yield from _joined(held)

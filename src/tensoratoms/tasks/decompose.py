@@ -1,5 +1,7 @@
 """Decomposing one whole tensor in one call, with results that TensorLy's functions accept."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -27,10 +29,10 @@ def cp(X: Any, rank: int, nonnegative: bool = True, **settings: Any) -> tuple[np
         # With the longest mode as samples, the atoms are smallest. Moving it costs a copy of each piece.
         mode = int(np.argmax(source.shape)) if max(source.shape) > 4 * len(source) else 0
         source = ArraySource(np.moveaxis(source.array, mode, 0))
-    elif isinstance(source, SparseSource) and not _has_per_mode(settings):
-        mode = int(np.argmax(source.shape)) if max(source.shape) > 4 * len(source) else 0
-        source = source.along(mode)
-    model = OnlineCP(rank, constraint="nonnegative" if nonnegative else None, **settings).fit(source)
+    if isinstance(init := settings.get("init"), list | tuple) and len(init) == len(source.shape):
+        settings["init"] = init[1:]  # The first factor is the codes, which follow from the others.
+    with _own_positions(X):
+        model = OnlineCP(rank, constraint="nonnegative" if nonnegative else None, **settings).fit(source)
     factors = model.factors_
     factors.insert(mode, model.transform(source).astype(np.float64))
     norms = [column_norms(factor) for factor in factors]
@@ -55,11 +57,28 @@ def tucker(
     """
     source = _tensor(X, settings)
     sample = source.as_one_sample() if isinstance(source, SparseSource) else source.read(0, len(source))[None]
-    if not nonnegative and np.shape(rank) in ((), (len(source.shape),)):
+    if np.shape(rank) not in ((), (len(source.shape),)) or np.asarray(rank).dtype.kind not in "iu":
+        raise ValueError(f"rank must be an integer, or one for each mode of {source.shape}; got {rank!r}.")
+    if not nonnegative:
         rank = np.minimum(rank, source.shape).tolist()
-    model = OnlineTucker(rank, constraint="nonnegative" if nonnegative else None, **settings).fit(sample)
+    with _own_positions(X):
+        model = OnlineTucker(rank, constraint="nonnegative" if nonnegative else None, **settings).fit(sample)
     core = model.encode(sample)[0]
     return core, [factor.astype(core.dtype) for factor in model.factors_]
+
+
+@contextmanager
+def _own_positions(X: Any) -> Iterator[None]:
+    """Name an infinity by its place in the tensor, and not in the samples that were made of it."""
+    try:
+        yield
+    except ValueError:
+        if isinstance(X, np.ndarray) and X.dtype.kind == "f" and len(found := np.argwhere(np.isinf(X))):
+            place = tuple(found[0].tolist())
+            raise ValueError(
+                f"The tensor holds infinity at position {place}. Use NaN for a missing value."
+            ) from None
+        raise
 
 
 def _has_per_mode(settings: dict[str, Any]) -> bool:

@@ -1,4 +1,4 @@
-"""CP on samples that are compressed along their long modes, where a sweep costs almost nothing."""
+"""CP on a pilot sample, which is swept many times and may be compressed along its long modes."""
 
 from typing import Any
 
@@ -7,12 +7,18 @@ import numpy as np
 from tensoratoms.models.cp import CPDictionary
 
 
-class CompressedCP(CPDictionary):
+class PilotCP(CPDictionary):
     """Samples and `B` are in the coordinates of orthonormal `bases`. Factors stay whole, and constrained."""
 
-    def __init__(self, *arguments: Any, bases: list[np.ndarray | None]) -> None:
+    def __init__(self, *arguments: Any, bases: list[np.ndarray | None], last: dict[int, np.ndarray]) -> None:
         super().__init__(*arguments)
-        self.bases = bases
+        self.bases, self.last = bases, last
+
+    def _solved(self, projections: np.ndarray, energies: np.ndarray) -> np.ndarray:
+        """The codes of the sweep before are a good guess."""
+        codes = self.coder.solve(projections, energies, self.last.get(len(energies)))
+        self.last[len(energies)] = codes
+        return codes
 
     def visible(self, factor: np.ndarray, mode: int) -> np.ndarray:
         return factor if (basis := self.bases[mode]) is None else basis.T @ factor
