@@ -51,7 +51,9 @@ class SparseSettings(Settings):
 
     @cached_property
     def pilot_length(self) -> int:
-        count = ceil(_PILOT_NONZEROS * self.length / max(self.nonzeros, 1))
+        # CP can swap in the atoms that its pilot lacked, but Tucker stays near its start.
+        nonzeros = _PILOT_NONZEROS if len(self.code_shape) == 1 else 64 * _PILOT_NONZEROS
+        count = ceil(nonzeros * self.length / max(self.nonzeros, 1))
         count = max(count, self.step_length // 2, 8 * max(self.form.ranks))
         return min(self.piece_length, count if 3 * count < self.length else self.length)
 
@@ -109,7 +111,7 @@ def _first_factors(settings: Settings, state: State, pilot: Window) -> list[np.n
     )
     dictionary: Any = state.dictionary(settings, factors=factors)
     if automatic and (samples := piece.data[piece.rows]).nnz:
-        if separable:
+        if separable or any(settings.form.sparsity):
             found = _columns_of_cp(settings, state, pilot)
         else:
             found, _ = Residual(dictionary, samples.without_gaps(), None).best_atoms(
@@ -122,12 +124,14 @@ def _first_factors(settings: Settings, state: State, pilot: Window) -> list[np.n
 
 
 def _columns_of_cp(settings: Settings, state: State, pilot: Window) -> list[np.ndarray]:
-    """Tucker starts from a rough CP model. On sparse data, columns found mode by mode may meet in no entry."""
+    """A model that cannot swap atoms starts from a rough CP model, whose columns meet in large entries."""
     ranks, order = settings.form.ranks, len(settings.form.ranks)
     constraint = "nonnegative" if "nonnegative" in settings.form.constraints else None
     form = Form((max(ranks),) * order, (constraint,) * order, (0.0,) * order, settings.form.positive)
     inner = replace(settings, model=SparseCP, form=form, code_shape=(max(ranks),), alpha=0.0, tol=None)
     state = _converged(inner, replace(state, factors=_first_factors(inner, state, pilot)), pilot, _ROUGH)
+    if len(settings.code_shape) == 1:
+        return state.factors
     sizes = np.sqrt(state.stats["usage"])
     return [
         factor[:, distinct(sizes, factor.T @ factor, rank)[0]]
@@ -173,7 +177,8 @@ def _swapped(settings: Settings, state: State, samples: Window, tol: float) -> S
     assert residual.codes is not None
     weak, losses = _weakest([residual.codes, *state.factors], len(gains))
     loss = state.search["losses"][-1]
-    worth = (gains > losses / 2) & (gains > tol * loss * len(samples.rows))
+    cheap = samples.raw.nnz + _NONZEROS_PER_ROW * sum(settings.layout.shape) < _PILOT_NONZEROS
+    worth = (gains > losses * (0.1 if cheap else 0.5)) & (gains > tol * loss * len(samples.rows))
     # A new atom gains more once the others make room, so one is tried even if it does not pay yet.
     count = max(int(worth.any()), int((worth & (gains > losses)).sum()))
     if not count:
@@ -182,7 +187,7 @@ def _swapped(settings: Settings, state: State, samples: Window, tol: float) -> S
     for factor, found in zip(factors, atoms, strict=True):
         factor[:, weak[:count]] = found[:, :count] * column_norms(factor).max()
     trial = replace(state, factors=dictionary.feasible(factors), search=None, converged=False)
-    for _ in range(_TRIAL_SWEEPS):
+    for _ in range(_TRIAL_SWEEPS * (3 if cheap else 1)):
         batch = measure(settings, trial, [samples], trial_factors(trial))
         better = objective(settings, trial, batch) < loss * (1 - tol)
         sweep(settings, trial, batch, tol)
