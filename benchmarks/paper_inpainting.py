@@ -4,7 +4,6 @@ This is the paper's recipe as printed: 8x8 patches, five epochs, a penalty of 0.
 squares, and no removal of the mean. The dictionary learns from the damaged image alone.
 """
 
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -42,7 +41,6 @@ def paper_inpainting(data: Path) -> Iterator[Result]:
     panels = figure.subplots(1, len(PENALTIES), sharey=True)
     for axes, (title, penalty) in zip(panels, PENALTIES.items(), strict=True):
         for name, constraint in CONSTRAINTS.items():
-            start = time.perf_counter()
             scores = [
                 np.mean(
                     [psnr(255 * paper_recipe(image, rank, constraint, penalty), truth) for image in damaged]
@@ -55,7 +53,7 @@ def paper_inpainting(data: Path) -> Iterator[Result]:
                 "tensoratoms' default method",
                 our_quality=f"at best {max(scores):.1f} dB, at rank {RANKS[np.argmax(scores)]}",
                 peer_quality=f"{default:.1f} dB",
-                note=f"{scores[-1]:.1f} dB at rank {RANKS[-1]}; all ranks took {time.perf_counter() - start:.0f} s",
+                note=f"{scores[-1]:.1f} dB at rank {RANKS[-1]}",
             )
         axes.axhline(default, color="grey", linestyle="--", label="default method")
         axes.set(title=f"{title} ({penalty})", xlabel="rank", xticks=RANKS)

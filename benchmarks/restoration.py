@@ -1,6 +1,6 @@
 """Inpainting against OpenCV's frequency selective reconstruction (FSR), and denoising against BM3D.
 
-The defaults were chosen on 160x160 crops of the pictures in `TUNED`, of three of scikit-image's colour photos,
+The defaults were chosen on 160x160 crops of the pictures in `TUNED`, of three scikit-image colour photos,
 and on frames 60 to 67 of the cockatoo. Everything else here had no part in that.
 """
 

@@ -128,6 +128,14 @@ def test_channels_help_each_other(image):
     assert rmse(ta.inpaint(image, missing, channel_axis=-1), image) < 0.7 * rmse(apart, image)
 
 
+def test_a_cube_may_lack_pixels_in_one_tile_and_bands_in_another(monkeypatch):
+    monkeypatch.setattr(tiles, "_SIDES", (64, 64))
+    image = np.tile(cube(8), (1, 4, 1))
+    damaged = image.copy()
+    damaged[9, 9] = damaged[9, 120, 3] = np.nan
+    assert np.abs(ta.inpaint(damaged, channel_axis=-1) - image).max() < 0.2 * image.std()
+
+
 def test_tiles_leave_no_seam(monkeypatch):
     image = photos.camera()[60:190, 180:310] / 1.0
     missing = scattered(image.shape, 0.3)

@@ -80,7 +80,7 @@ def inpaint(
         raise ValueError("--nonnegative learns a dictionary, and --model brings one. Give only one of them.")
     subject = Subject.read(file, key, channel_axis)
     subject.check_output(output)
-    mask = None if missing is None else _read_mask(missing) != invert
+    mask: Any = None if missing is None else _read_mask(missing) != invert
     values, marked = real_values(subject.values)
     layout = Layout.of(values.shape, subject.channel_axis, np.shape(mask))
     masks = [mask, marked]

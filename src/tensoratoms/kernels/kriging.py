@@ -45,6 +45,15 @@ def workspace(entries: int, stride: int, members: int, planes: int) -> Workspace
 
 
 @inner
+def _list_known(known: Any, offsets: Any, listed: Any) -> int:
+    count = 0
+    for entry in range(offsets.size):
+        listed[count] = entry
+        count += known[offsets[entry]]
+    return count
+
+
+@inner
 def _factorise_observed(
     covariance: Any, stride: int, observed: Any, counts: Any, used: int, nugget: Any, systems: Any
 ) -> int:
@@ -102,25 +111,18 @@ def krige_groups(
     offsets, runs, window = patch
     entries, members, width = offsets.size, groups.shape[1], lanes(volume)
     stride = taper.size // entries
-    rows, covariance, systems = (
-        pointer(work.rows, 0),
-        pointer(work.covariance, stride),
-        pointer(work.systems, 0),
-    )
-    solutions, loadings, estimates = (
-        pointer(work.solutions, 0),
-        pointer(work.loadings, 0),
-        pointer(work.estimates, 0),
-    )
+    rows, covariance = pointer(work.rows, 0), pointer(work.covariance, stride)
     observed, counts, targets = pointer(work.observed, 0), pointer(work.counts, 0), pointer(work.targets, 0)
+    systems, solutions = pointer(work.systems, 0), pointer(work.solutions, 0)
+    loadings, estimates = pointer(work.loadings, 0), pointer(work.estimates, 0)
     for group in range(groups.shape[0]):
         places = pointer(groups, group * members)
         for plane in range(planes.size):
             stack = pointer(rows, plane * members * stride)
             take_patches(pointer(volume, planes[plane]), places, members, runs, stack, stride)
             centre_rows(stack, members, stride, pointer(work.means, plane * stride))
-        samples = planes.size * members
-        gemm(1, entries, entries, samples, (rows, 1, stride), (rows, stride, 0), (covariance, stride, 0), 0)
+        samples, square = planes.size * members, (covariance, stride, 0)
+        gemm(1, entries, entries, samples, (rows, 1, stride), (rows, stride, 0), square, 0)
         for at in range(0, taper.size, width):
             store(covariance, at, load(covariance, at) * load(taper, at) * splat(taper, 1 / members))
         variance = 0.0
@@ -133,10 +135,7 @@ def krige_groups(
         while member < members:
             used = 0
             while member < members and used < width:
-                flags, listed, count = pointer(known, places[member]), pointer(observed, used * stride), 0
-                for entry in range(entries):
-                    listed[count] = entry
-                    count += flags[offsets[entry]]
+                count = _list_known(pointer(known, places[member]), offsets, pointer(observed, used * stride))
                 counts[used], targets[used] = count, member
                 used += fewest <= count < entries
                 member += 1
@@ -155,22 +154,11 @@ def krige_groups(
                         store(estimates, lane * stride + at, load(work.means, plane * stride + at))
                     for i in range(counts[lane]):
                         loadings[lane * stride + observed[lane * stride + i]] = solutions[i * width + lane]
-                gemm(
-                    1,
-                    used,
-                    entries,
-                    entries,
-                    (loadings, stride, 1),
-                    (covariance, stride, 0),
-                    (estimates, stride, 0),
-                    1,
-                )
+                gemm(1, used, entries, entries, (loadings, stride, 1), square, (estimates, stride, 0), 1)
                 for lane in range(used):
-                    at = planes[plane] + places[targets[lane]]
+                    at, row = planes[plane] + places[targets[lane]], pointer(estimates, lane * stride)
                     # Patches with more known entries count for more, so that a hole fills from its rim.
                     weight = confidence * (counts[lane] + 1) * (counts[lane] + 1)
-                    add_patch(
-                        pointer(estimates, lane * stride), weight, runs, window, pointer(averages[1], at)
-                    )
+                    add_patch(row, weight, runs, window, pointer(averages[1], at))
                     if plane == 0:
                         add_patch(pointer(work.ones, 0), weight, runs, window, pointer(averages[0], at))

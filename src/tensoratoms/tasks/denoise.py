@@ -11,7 +11,7 @@ from tensoratoms.tasks.restoration.layout import Layout, Quality, check_quality,
 from tensoratoms.tasks.restoration.noise import noise_levels
 from tensoratoms.tasks.restoration.tiles import Progress, Region, restore_tiles, silent
 
-# In standard deviations of the noise: no value moves further, and larger ones are not filtered.
+# In standard deviations of the noise: the furthest that a value moves, and the largest that is filtered.
 _LARGEST_CHANGE = 6
 _OUTLIER = 1e6
 
@@ -69,10 +69,10 @@ def denoise(
 
         def restore(region: Region, progress: Progress) -> np.ndarray:
             tile = noisy[region].astype(scale.dtype, order="C")
+            centre = np.median(tile[::4, :, live, ::4], axis=(0, 1, 3), keepdims=True)
             standard = (
-                tile[:, :, live] - np.median(tile[::4, :, live, ::4], axis=(0, 1, 3))[:, None]
-            ) / scale
-            standard = standard.clip(-_OUTLIER, _OUTLIER).astype(np.float32, order="C")
+                ((tile[:, :, live] - centre) / scale).clip(-_OUTLIER, _OUTLIER).astype(np.float32, order="C")
+            )
             change = clean_tile(standard, progress, quality) - standard
             tile[:, :, live] += change.clip(-_LARGEST_CHANGE, _LARGEST_CHANGE) * scale
             return tile

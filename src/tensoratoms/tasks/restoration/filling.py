@@ -14,7 +14,7 @@ from tensoratoms.tasks.restoration.layout import MOST_COLOURS, Quality
 from tensoratoms.tasks.restoration.tiles import Progress, share_of
 
 # Rounds when few and when all entries are missing, and the references' spacing as a share of a patch.
-_EFFORT = {"fast": (3, 7, 0.9), "balanced": (7, 22, 0.75), "best": (12, 36, 0.5)}
+_EFFORT = {"fast": (3, 8, 0.9), "balanced": (7, 25, 0.75), "best": (13, 40, 0.5)}
 _NUGGET = 3e-4, 2e-5  # First and last round, for values that span about 1.
 _OVER_RELAXATION, _MOMENTUM = 1.3, 0.4
 _COMPONENTS = 6  # Further components of a spectrum are mostly noise, and keep their smooth fill.
@@ -23,11 +23,11 @@ _BANDS = 32
 
 def fill_tile(start: np.ndarray, missing: np.ndarray, progress: Progress, quality: Quality) -> np.ndarray:
     """Improve `start` where it is `missing`, a mask with one channel or with all."""
-    if missing.shape[2] == 1:
+    blank = np.logical_and.reduce(missing, axis=2, keepdims=True)
+    if (missing == blank).all():
         directions = principal_channels(start)[1][:, :_COMPONENTS]
         components = directions.T @ start
-        return start + directions @ (_refine(components, missing, quality, progress) - components)
-    blank = missing.all(axis=2, keepdims=True)
+        return start + directions @ (_refine(components, blank, quality, progress) - components)
     if start.shape[2] <= MOST_COLOURS or not blank.any():
         return _refine(start, missing, quality, progress)
     # Patches that span many bands are too narrow to reach across pixels that have no band at all.
@@ -47,7 +47,7 @@ def _rounds(canvas: Canvas, missing: np.ndarray, quality: Quality) -> Iterator[t
     _, frames, channels, _ = canvas.shape
     share = _local_share(missing)
     fewest, most, spacing = _EFFORT[quality]
-    count = round(fewest + (most - fewest) * share**2)
+    count = round(fewest + (most - fewest) * share**3)
     for stage in np.linspace(0, 1, count):
         if missing.shape[2] > 1:
             depth = min(channels, _BANDS)

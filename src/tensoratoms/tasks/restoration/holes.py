@@ -21,33 +21,36 @@ _OUTLIER = 1e6  # In spans. Squares of larger values would come close to overflo
 def fill(values: np.ndarray, missing: np.ndarray, refine: Refine, progress: Progress) -> None:
     """Overwrite the `missing` entries of `values` with estimates."""
     coarse, done = None, 0.0
-    if max(values.shape[axis] for axis in SPACE) <= _WIDE:
-        coarse = smooth_fill(*halve(values, missing, SPACE))
+    if max(values.shape[axis] for axis in SPACE) == 1:  # Only other frames are left to draw on.
+        coarse = smooth_fill(*halve(values, missing, ()))
     elif _has_wide_hole(missing):
         coarse, still_missing = halve(values, missing, SPACE)
         done = _COARSE_SHARE
         fill(coarse, still_missing, refine, lambda fraction: progress(done * fraction))
 
     def restore(region: Region, progress: Progress) -> np.ndarray:
-        hidden, tile = (
-            missing[region],
-            values[region].astype(np.result_type(values.dtype, np.float32), order="C"),
-        )
-        if coarse is not None:
-            tile = _with_detail(double(coarse, region, SPACE), tile, hidden)
-        usable = np.broadcast_to(~hidden | (coarse is not None), tile.shape)
-        low = tile.min((0, 1, 3), keepdims=True, where=usable, initial=np.inf)
-        high = tile.max((0, 1, 3), keepdims=True, where=usable, initial=-np.inf)
-        sample = pixel_rows(tile)[pixel_rows(usable)]
-        bottom, top = np.percentile(sample if sample.size else low, [0.5, 99.5]).astype(tile.dtype)
-        span = top - bottom or high.max() - low.min() or 1
-        start = (
-            ((np.where(usable, tile, bottom) - bottom) / span).clip(-_OUTLIER, _OUTLIER).astype(np.float32)
-        )
-        start = smooth_fill(start, hidden) if coarse is None else start
-        return (refine(start, hidden, progress).astype(tile.dtype) * span + bottom).clip(low, high)
+        tile = values[region].astype(np.result_type(values.dtype, np.float32), order="C")
+        hidden = missing[region]
+        if coarse is None:
+            start, unscale = _scaled(tile, ~hidden)
+            start = smooth_fill(start, hidden)
+        else:
+            start, unscale = _scaled(_with_detail(double(coarse, region, SPACE), tile, hidden), np.True_)
+        return unscale(refine(start, hidden, progress))
 
     restore_tiles(values, missing, restore, lambda fraction: progress(done + (1 - done) * fraction))
+
+
+def _scaled(values: np.ndarray, usable: np.ndarray | np.bool_) -> tuple[np.ndarray, Callable]:
+    """Float32 values that mostly run from 0 to 1, and the way back, which stays in each channel's range."""
+    usable = np.broadcast_to(usable, values.shape)
+    low = values.min((0, 1, 3), keepdims=True, where=usable, initial=np.inf)
+    high = values.max((0, 1, 3), keepdims=True, where=usable, initial=-np.inf)
+    sample = pixel_rows(values)[pixel_rows(usable)]
+    bottom, top = np.percentile(sample if sample.size else low, [0.5, 99.5]).astype(values.dtype)
+    span = top - bottom or high.max() - low.min() or 1
+    scaled = ((np.where(usable, values, bottom) - bottom) / span).clip(-_OUTLIER, _OUTLIER)
+    return scaled.astype(np.float32), lambda new: (new.astype(values.dtype) * span + bottom).clip(low, high)
 
 
 def _has_wide_hole(missing: np.ndarray) -> bool:
