@@ -15,9 +15,6 @@ import tensoratoms as ta
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
 
-# One cluster serves all tests, so they stay in one process under pytest-xdist.
-pytestmark = pytest.mark.xdist_group("cluster")
-
 
 @pytest.fixture(scope="module")
 def cluster():

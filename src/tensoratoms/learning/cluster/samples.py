@@ -67,7 +67,7 @@ class ClusterSamples(Samples):
             shares = [Share(*pair, own=False) for pair in pairwise(cuts)]
         else:  # Positions are dealt out like cards.
             shares = [
-                Share(*(len(range(lane, end, self.lanes)) for end in (start, stop)), seed)
+                Share(len(range(lane, start, self.lanes)), len(range(lane, stop, self.lanes)), seed)
                 for lane in range(self.lanes)
             ]
         return {lane: share for lane, share in enumerate(shares) if share.start < share.stop}
