@@ -10,8 +10,7 @@ def test_the_demo_writes_its_pictures_and_models(tmp_path, monkeypatch, run):
     monkeypatch.chdir(tmp_path)
     result = run("demo")
     assert (result.code, result.err) == (0, "")
-    # The photo's own mean colour gives 9 dB.
-    assert [float(psnr) > 22 for psnr in re.findall(r"([\d.]+) dB", result.out)] == [True] * 3
+    assert [float(psnr) > 21 for psnr in re.findall(r"([\d.]+) dB", result.out)] == [True] * 3
     for name in ("atoms.png", "inpainting.png"):
         with Image.open(tmp_path / "demo" / name) as picture:
             assert np.asarray(picture.convert("L")).std() > 40

@@ -66,6 +66,17 @@ def test_many_categories_show_the_largest_with_their_labels():
     ]
 
 
+def test_merged_categories_keep_both_labels():
+    axes = [
+        Axis("shop", "category", np.array(["a", "b"])),
+        Axis("item", "category", np.array(["x", "y", "z"])),
+    ]
+    values = np.arange(6.0).reshape(2, 3)
+    bars, table = picture_of(values, axes), picture_of(values, axes, in_order=True)
+    assert dict(zip(bars.positions, bars.values, strict=True))["b, x"] == 3
+    assert [names.tolist() for names in table.ticks] == [["a", "b"], ["x", "y", "z"]]
+
+
 def test_a_curve_follows_its_dates():
     dates = np.array(["2020-01-01", "2020-01-02", "2020-01-05"], "M8[ns]")
     part = card_part(picture_of(np.array([0.0, 2, 1]), [Axis("day", "time", dates)]))

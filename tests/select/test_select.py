@@ -47,9 +47,9 @@ def test_noise_is_structureless(estimator, draw):
 
 def test_amino_acids_are_three(data, run, tmp_path):
     result = run(
-        "select", data / "chemometrics/claus.mat", "--key", "X", "--cp", "1-5", "-o", tmp_path / "a.png"
+        "select", data / "chemometrics/claus.mat", "--key", "X", "--cp", "1-4", "-o", tmp_path / "a.png"
     )
-    assert "Suggested rank: 3. Rank 5 predicts better" in result.out
+    assert "Suggested rank: 3. Rank 4 predicts better" in result.out
 
 
 def test_units_and_repeats_change_nothing():

@@ -21,7 +21,7 @@ def demo(
     if output.exists() and not output.is_dir():
         raise ValueError(f"{output} is a file. Name a folder with -o.")
     output.mkdir(parents=True, exist_ok=True)
-    print("The first run also compiles the kernels, which are then kept.", flush=True)
+    print("Learning. The first run's times include compiling the kernels, which are then kept.", flush=True)
 
     from sklearn.datasets import load_sample_image
 

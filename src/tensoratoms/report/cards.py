@@ -36,10 +36,14 @@ def _heights(values: np.ndarray) -> tuple[np.ndarray, float]:
 def _curve(picture: Picture) -> dict[str, Any]:
     """Points in a box of 1000 by 100."""
     positions, values = envelope(picture, _MOST_POINTS)
-    across = (positions - positions[0]) / (positions[-1] - positions[0])
+    offsets = positions.astype(float) - positions[:1].astype(float)
+    across = offsets / offsets[-1]
     heights, zero = _heights(values)
     points = np.rint(np.column_stack([1000 * across, 100 - 100 * heights])).astype(int)
-    first, last = label_text(picture.positions[[0, -1]])
+    ends = picture.positions[[0, -1]]
+    if ends.dtype.kind == "M" and abs(np.diff(ends.astype("M8[D]"))[0]) > np.timedelta64(3, "D"):
+        ends = ends.astype("M8[D]")
+    first, last = label_text(ends)
     return {
         "points": " ".join(map(str, points.ravel().tolist())),
         "zero": round(100 - 100 * zero),

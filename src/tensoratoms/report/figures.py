@@ -38,7 +38,13 @@ def draw(axes: Axes, picture: Picture, **line: Any) -> None:
         axes.set_ylim(len(colors) - 0.5, -0.5)
     else:
         axes.imshow(picture.values, extent=(0, picture.aspect, 1, 0), interpolation="nearest")
-        axes.set_axis_off()
+        axes.spines[:].set_visible(False)
+        for axis, names, length in zip(
+            (axes.yaxis, axes.xaxis), picture.ticks, (1, picture.aspect), strict=True
+        ):
+            texts = [] if names is None else [literal(name, 12) for name in names]
+            axis.set_ticks((np.arange(len(texts)) + 0.5) * length / max(1, len(texts)), texts, fontsize=7)
+        axes.tick_params("x", labelrotation=45)
 
 
 def draw_sheet(axes: Axes, pictures: Sequence[Picture], columns: int, numbers: Sequence[int] = ()) -> None:

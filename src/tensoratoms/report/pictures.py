@@ -23,7 +23,8 @@ class Picture:
     """What to draw, in terms that Matplotlib and HTML can both follow.
 
     `values` holds RGB bytes for an image or a colour, and heights for a curve or bars.
-    `positions` holds a curve's x values or the bars' labels. `aspect` is an image's width over its height.
+    `positions` holds a curve's x values or the bars' labels. `aspect` is an image's width over its height,
+    and `ticks` names its rows and its columns where they are a few categories.
     """
 
     kind: Literal["image", "color", "curve", "bars"]
@@ -31,6 +32,7 @@ class Picture:
     values: np.ndarray
     positions: np.ndarray
     aspect: float = 1.0
+    ticks: tuple[np.ndarray | None, np.ndarray | None] = (None, None)
 
 
 def color_axis(axes: Sequence[Axis], shape: Sequence[int]) -> int | None:
@@ -62,20 +64,17 @@ def picture_of(
     kept = [index for index, size in enumerate(values.shape) if size > 1] or [0]
     values, axes = values.reshape([values.shape[index] for index in kept]), [axes[index] for index in kept]
     span = span or span_of(values)
+    if values.ndim > 1 and not in_order and all(axis.kind == "category" for axis in axes):
+        return _bars(values, axes, in_order)
     if values.ndim > 1:
         return _image(values, axes, span)
     (axis,) = axes
     if color_axis(axes, values.shape) is not None:
         return Picture("color", axis.name, paint(values[None, None], span), np.arange(3))
-    positions = np.arange(len(values)) if axis.labels is None else np.asarray(axis.labels)
     few = len(values) <= (6 if axis.kind == "index" else 1)
-    if axis.kind not in ("category", "color") and not few and not (_is_text(axis) and axis.kind != "time"):
-        return Picture("curve", axis.name, values, positions_along(axis, len(values)))
-    if len(values) <= MOST_BARS:
-        return Picture("bars", axis.name, values, label_text(positions))
-    shown = np.arange(MOST_BARS) if in_order else np.argsort(-np.abs(values), kind="stable")[:MOST_BARS]
-    title = f"{axis.name} ({'first' if in_order else 'largest'} {MOST_BARS} of {len(values):,})"
-    return Picture("bars", title, values[shown], label_text(positions[shown]))
+    if few or axis.kind in ("category", "color") or (_is_text(axis) and axis.kind != "time"):
+        return _bars(values, axes, in_order)
+    return Picture("curve", axis.name, values, positions_along(axis, len(values)))
 
 
 def positions_along(axis: Axis, size: int) -> np.ndarray:
@@ -145,6 +144,24 @@ def _is_text(axis: Axis) -> bool:
     return axis.labels is not None and np.asarray(axis.labels).dtype.kind in "OSUT"
 
 
+def _labels(axis: Axis, size: int) -> np.ndarray:
+    return np.arange(size) if axis.labels is None else np.asarray(axis.labels)
+
+
+def _bars(values: np.ndarray, axes: Sequence[Axis], in_order: bool) -> Picture:
+    title, shown = ", ".join(axis.name for axis in axes), np.arange(min(values.size, MOST_BARS))
+    if values.size > MOST_BARS:
+        title += f" ({'first' if in_order else 'largest'} {MOST_BARS} of {values.size:,})"
+        shown = shown if in_order else np.argsort(-np.abs(values), axis=None, kind="stable")[:MOST_BARS]
+    places = np.unravel_index(shown, values.shape)
+    names = [
+        label_text(_labels(axis, size)[at]) for axis, size, at in zip(axes, values.shape, places, strict=True)
+    ]
+    return Picture(
+        "bars", title, values[places], np.array([", ".join(name) for name in zip(*names, strict=True)])
+    )
+
+
 def _image(values: np.ndarray, axes: Sequence[Axis], span: Span) -> Picture:
     color = color_axis(axes, values.shape) if values.ndim > 2 else None
     flat = [index for index in range(values.ndim) if index != color]
@@ -169,4 +186,10 @@ def _image(values: np.ndarray, axes: Sequence[Axis], span: Span) -> Picture:
     if aspect < 0.5:  # A tall image wastes the page, and only space has a true shape to keep.
         aspect = 0.5 if axes[rows].kind == "space" else 1.0
     aspect *= pixels.shape[1] / slices.shape[2]
-    return Picture("image", title, pixels, chosen, aspect)
+    down, across = (
+        label_text(_labels(axes[index], size))
+        if axes[index].kind == "category" and size <= MOST_BARS
+        else None
+        for index, size in ((rows, plane[0]), (columns, plane[1]))
+    )
+    return Picture("image", title, pixels, chosen, aspect, (down, None if others else across))

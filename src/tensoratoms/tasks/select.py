@@ -91,7 +91,7 @@ def select_rank(
         Fits per rank, each with its own seed and its own hidden entries. At least 2.
     max_bytes : int
         Of larger data, a random subset of this size is used (of an iterator, its start), but at least 16
-        samples. Peak memory is a small multiple of it.
+        samples. Peak memory follows this and the size of a model, not the data.
     progress : callable, optional
         Called with the share of the fits that are done.
 
