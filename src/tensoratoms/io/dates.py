@@ -101,7 +101,7 @@ def parse_dates(
         return dates.tz_convert(zone)
     second = dates.duplicated() if repeated is None else repeated
     local = dates.tz_localize(zone, ambiguous=~second, nonexistent="NaT")
-    skipped = np.isnat(local.values) & ~np.isnat(dates.values)
+    skipped = np.asarray(local.isna()) & np.asarray(dates.notna())
     if skipped.any():
         raise ValueError(
             f"{describe_cell(column, skipped)} does not exist in {timezone}: clocks went forward."

@@ -210,7 +210,7 @@ def read_labels(
             dates = parse_dates(
                 column, repeated=repeated, **date_options | ({} if insist else {"date_format": None})
             )
-            if (blank := np.isnat(dates.values)).any():
+            if (blank := np.asarray(dates.isna())).any():
                 raise ValueError(f"{describe_cell(column, blank)} is no date. Fill it in, or remove the row.")
             return dates
     return pd.Index(texts, dtype=object)[codes]
