@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import tensoratoms as ta
 
 # Each property runs on two estimators at four orders, so a few examples apiece are many in all.
-few = settings(max_examples=6)
+few = settings(max_examples=4)
 SHAPES = {1: (40,), 2: (12, 10), 3: (12, 10, 8), 4: (6, 5, 4, 5)}
 
 

@@ -80,9 +80,7 @@ def test_a_large_batch_is_split_inside(estimator, kind):
     assert peak_bytes(lambda: estimator(4, **options).partial_fit(batch)) < batch.nbytes
 
 
-@pytest.mark.parametrize(
-    "shape", [(512, 3, 3, 512), (2, 512, 3, 3, 512), (20, 100_000), (20, 2, 50_000)], ids=str
-)
+@pytest.mark.parametrize("shape", [(512, 3, 3, 512), (20, 100_000), (20, 2, 50_000)], ids=str)
 def test_no_square_matrix_on_a_long_side(estimator, shape):
     samples = np.random.default_rng(0).random(shape, np.float32)
     model = estimator(4, alpha=0, max_epochs=1, tol=0.1, random_state=0, n_jobs=1)

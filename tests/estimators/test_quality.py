@@ -5,8 +5,10 @@ import pytest
 import references
 import scipy.io
 from estimators.planted import SHAPES, in_batches, planted, recovery, relative_error
+from tensorly.decomposition import partial_tucker
 
 import tensoratoms as ta
+from benchmarks.datasets import mouse_movie
 
 
 def markov_codes(count, seed):
@@ -69,11 +71,10 @@ def test_defaults_are_within_one_percent_of_batch_however_short_or_ordered(estim
 
 
 def test_indian_pines_patches(data):
-    from tensorly.decomposition import partial_tucker
-
     cube = np.load(data / "hyperspectral" / "Indian_pines_corrected.npy")
-    samples = np.asarray(ta.patches(cube, (8, 8), stride=6), np.float64)
-    (core, _), _ = partial_tucker(samples, (5, 5, 12), [1, 2, 3], tol=1e-8, svd="symeig_svd")
+    samples = np.asarray(ta.patches(cube, (8, 8), stride=8), np.float64)
+    options = {"init": "random", "svd": "randomized_svd", "random_state": 0}
+    (core, _), _ = partial_tucker(samples, (5, 5, 12), [1, 2, 3], tol=1e-8, **options)
     best = np.sqrt(1 - np.vdot(core, core) / np.vdot(samples, samples))
     models = [
         ta.OnlineTucker((5, 5, 12), random_state=seed).fit(samples.astype(np.uint16)) for seed in range(3)
@@ -83,7 +84,7 @@ def test_indian_pines_patches(data):
 
 def test_the_mouse_movie(data):
     converged = 0.0839  # The relative error of TensorLy's HALS at rank 20, run to convergence.
-    movie = np.asarray(ta.open(data / "brain" / "mouse_brain_activity.mp4", grey=True))[:, ::2, ::2].copy()
+    movie = mouse_movie(data)
     assert movie.shape == (1501, 180, 213)
     errors = [np.sqrt(1 - ta.OnlineCP(20, random_state=seed).fit(movie).score(movie)) for seed in range(3)]
     assert np.median(errors) < 1.01 * converged

@@ -85,7 +85,8 @@ def test_the_automatic_penalty_is_for_overcomplete_dictionaries(estimator):
 
 
 def test_a_larger_penalty_gives_fewer_nonzeros(estimator):
-    codes = [estimator(4, alpha=alpha, random_state=0).fit_transform(SAMPLES) for alpha in (0.2, 2, 8)]
+    models = [estimator(init=FACTORS, constraint="fixed", alpha=alpha) for alpha in (0.01, 1, 8)]
+    codes = [model.fit_transform(SAMPLES) for model in models]
     assert np.count_nonzero(codes[0]) > np.count_nonzero(codes[1]) > np.count_nonzero(codes[2]) > 0
 
 

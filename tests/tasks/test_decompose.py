@@ -81,7 +81,7 @@ class TestBoth:
         assert_allclose(rebuild(result), tensor, atol=1e-3)
 
     def test_zeros(self, decompose, rebuild):
-        with pytest.warns(UserWarning, match="all zero"):
+        with pytest.warns(UserWarning, match="explain nothing"):
             assert not rebuild(decompose(np.zeros((4, 5, 6)), 2)).any()
 
     def test_infinity_is_named_by_its_position_in_the_tensor(self, decompose, rebuild):
