@@ -8,6 +8,7 @@ import pytest
 from estimators.planted import SHAPES, peak_bytes, planted, with_gaps
 
 import tensoratoms as ta
+from tensoratoms.sources import feed
 
 MB = 1 << 20
 
@@ -48,7 +49,9 @@ def block():
     return (1000 * np.abs(planted((64, 64), 64, noise=0.1)[0])).astype(np.uint16)
 
 
-def test_a_lazy_array_is_cast_and_checked_batch_by_batch(estimator, block):
+def test_a_lazy_array_is_cast_and_checked_batch_by_batch(estimator, block, monkeypatch):
+    monkeypatch.setattr(feed, "_KEPT_BYTES", MB)  # A source below this fixed size is decoded once and kept.
+
     def fit_and_code(length):
         model.fit(Lazy(block, length))
         deque(model.stream(Lazy(block, length)), 0)
