@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
+from matplotlib.rcsetup import cycler
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
@@ -14,7 +15,7 @@ INK, MUTED, RULE = "#1c2430", "#667080", "#d5dae1"
 _SETTINGS: dict[Any, Any] = {
     "axes.edgecolor": RULE,
     "axes.labelcolor": MUTED,
-    "axes.prop_cycle": matplotlib.cycler(color=COLORS),
+    "axes.prop_cycle": cycler(color=COLORS),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",
