@@ -57,11 +57,10 @@ def like_gaps(
     cells = np.ravel_multi_index(tuple(positions // cell[:, None]), grid)
     shifts = int(np.clip(np.ceil(_SHARE / rate.min(initial=1)), 4, _MOST_SHIFTS))
     shifts = min(shifts, max(1, 20_000_000 // max(1, len(rate))))
-    hidden = []
+    hidden = np.zeros(gaps.shape, bool)
     for shift in rng.integers(min(shape[axis], size - 1), size, shifts):
         moved = positions[:, rng.random(prod(grid))[cells] * rate * shifts < _SHARE]
         moved[axis] = (moved[axis] + shift) % size
-        hidden.append(np.ravel_multi_index(tuple(moved), gaps.shape))
-    chosen = np.unique(np.concatenate(hidden))
-    chosen = chosen[known.ravel()[chosen]]
+        hidden[tuple(moved)] = True
+    chosen = np.flatnonzero(hidden & known)
     return chosen if 8 <= len(chosen) <= np.count_nonzero(known) // 3 else scattered(known, rng)
