@@ -32,11 +32,12 @@ def _counted(
     duplicates: str = "sum",
     **date_options: Any,
 ) -> SparseSource:
-    """One axis per `index` column. An entry is the number of its rows, or the sum of their one `values` column."""
+    """One axis per `index` column. An entry is the number of its rows, or the sum of their `values`."""
     if len(index) < 2 or len(values) > 1 or len({*index, *values}) < len(index) + len(values):
+        listed = ", ".join(map(repr, frame.columns[:30]))
         raise ValueError(
-            "Counting needs two or more different label columns, as in --index date,user,place, and at most one "
-            f"other to add up with --values. There are {', '.join(map(repr, frame.columns[:30]))}."
+            "Counting needs two or more different label columns, as in --index date,user,place, and "
+            f"at most one other to add up with --values. There are {listed}."
         )
     if absent != 0 or duplicates != "sum":
         raise ValueError(

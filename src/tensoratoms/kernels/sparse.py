@@ -96,7 +96,7 @@ class Runs:
         return np.add.reduceat(rows, self._firsts), np.add.reduceat(energy, self._firsts)
 
     def summed(self, work: Callable[..., None], shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-        """The sum of what `work(runs, sums)` adds up. Each task has sums of its own, so it must repay them."""
+        """The sum of what `work(runs, sums)` adds up. A task must be long enough to repay sums of its own."""
 
         def add_up(task: slice) -> np.ndarray:
             work(self.table[task], sums := zeros(*shape, dtype=dtype))
@@ -134,7 +134,7 @@ def atom_cross(runs: Runs, table: FactorTable, codes: FactorTable, mode: int) ->
 
 @kernel
 def _pack(factor: np.ndarray, share: float, rows: np.ndarray, peaks: np.ndarray) -> None:
-    """Copy a factor, without the entries below `share` of their column's peak: subnormal products are slow."""
+    """Copy a factor, without entries below `share` of their column's peak: subnormal products are slow."""
     size, rank = factor.shape
     for row in range(size):
         for column in range(rank):
@@ -190,7 +190,7 @@ def _atom_cross(
         stretch = (count + 3) >> 2
         for column in range(0, width, lanes(table)):
             code = load(codes, runs[run, 2] * width + column)
-            # Neighbours often add to the same row and would wait for each other, so four stretches take turns.
+            # Neighbours often add to one row and would wait for each other, so four stretches take turns.
             for turn in range(4 * stretch):
                 entry = (turn & 3) * stretch + (turn >> 2)
                 if entry < count:

@@ -1,4 +1,4 @@
-"""Products of sparse samples with Tucker factors, in float64. Entries that share leading indices share work."""
+"""Products of sparse samples with Tucker factors, in float64. Neighbouring entries share work."""
 
 from math import prod
 from typing import Any

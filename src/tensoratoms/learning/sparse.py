@@ -1,4 +1,4 @@
-"""What the loop does differently for sparse samples: sizes by nonzeros, the start, and leaving local minima."""
+"""The loop's part for sparse samples: sizes by nonzeros, the start, and leaving local minima."""
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -22,7 +22,9 @@ from tensoratoms.sources.sparse import SparseSource
 
 MOST_FACTOR_ENTRIES = 1 << 28
 _PIECE_CODES = 1 << 22
-_PILOT_NONZEROS = 1 << 16
+_PILOT_NONZEROS = 1 << 18
+# Below this many nonzeros, trying a new atom costs next to nothing.
+_CHEAP_NONZEROS = 1 << 16
 # Updating a row of a factor costs as much as this many nonzeros.
 _NONZEROS_PER_ROW = 16
 _MOST_PILOT_SWEEPS = 200
@@ -51,9 +53,9 @@ class SparseSettings(Settings):
 
     @cached_property
     def pilot_length(self) -> int:
-        # CP can swap in the atoms that its pilot lacked, but Tucker stays near its start.
-        nonzeros = _PILOT_NONZEROS if len(self.code_shape) == 1 else 64 * _PILOT_NONZEROS
-        count = ceil(nonzeros * self.length / max(self.nonzeros, 1))
+        if self.sweeps:
+            return min(self.piece_length, self.length)
+        count = ceil(_PILOT_NONZEROS * self.length / max(self.nonzeros, 1))
         count = max(count, self.step_length // 2, 8 * max(self.form.ranks))
         return min(self.piece_length, count if 3 * count < self.length else self.length)
 
@@ -114,9 +116,8 @@ def _first_factors(settings: Settings, state: State, pilot: Window) -> list[np.n
         if separable or any(settings.form.sparsity):
             found = _columns_of_cp(settings, state, pilot)
         else:
-            found, _ = Residual(dictionary, samples.without_gaps(), None).best_atoms(
-                settings.form.ranks[0], 1, rng
-            )
+            rank, residual = settings.form.ranks[0], Residual(dictionary, samples.without_gaps(), None)
+            found, _ = residual.best_atoms(rank, min(4 * rank, rank + 48), 1, rng)
         for factor, columns in zip(factors, found, strict=True):
             # What is left of the random start lets an atom grow, and keeps the columns apart.
             factor[:, : columns.shape[1]] = columns + 0.1 * factor[:, : columns.shape[1]]
@@ -148,7 +149,7 @@ def _converged(settings: Settings, state: State, pilot: Window, slack: float) ->
 
 
 def sparse_sweep(settings: Settings, state: State, batch: Batch, samples: Window, slack: float = 1) -> State:
-    """`sweeps.sweep` on a batch of all `samples`. Before a CP model counts as converged, it tries new atoms."""
+    """`sweeps.sweep` on a batch of all `samples`. Before a CP model stops, it tries new atoms."""
     tol = slack * _tolerance(settings, batch)
     sweep(settings, state, batch, tol)
     totals, form = state.stats.totals, settings.form
@@ -173,11 +174,11 @@ def _swapped(settings: Settings, state: State, samples: Window, tol: float) -> S
     dictionary: Any = state.dictionary(settings)
     residual = Residual.of(dictionary, state.admit(settings, samples))
     rng = np.random.default_rng((state.seed, state.work))
-    atoms, gains = residual.best_atoms(min(15, settings.form.ranks[0]), 2, rng)
+    atoms, gains = residual.best_atoms(min(15, settings.form.ranks[0]), 16, 2, rng)
     assert residual.codes is not None
     weak, losses = _weakest([residual.codes, *state.factors], len(gains))
     loss = state.search["losses"][-1]
-    cheap = samples.raw.nnz + _NONZEROS_PER_ROW * sum(settings.layout.shape) < _PILOT_NONZEROS
+    cheap = samples.raw.nnz + _NONZEROS_PER_ROW * sum(settings.layout.shape) < _CHEAP_NONZEROS
     worth = (gains > losses * (0.1 if cheap else 0.5)) & (gains > tol * loss * len(samples.rows))
     # A new atom gains more once the others make room, so one is tried even if it does not pay yet.
     count = max(int(worth.any()), int((worth & (gains > losses)).sum()))

@@ -26,7 +26,7 @@ _MOST_FILLINGS, _FILLING_TOLERANCE = 200, 1e-6
 
 
 class Coded(NamedTuple):
-    """Samples with their gaps filled in, and their codes. `energy` and `gaps` count known and unknown entries."""
+    """Samples with their gaps filled in, and their codes. `energy` is that of the known entries."""
 
     samples: SparseSamples
     runs: Runs

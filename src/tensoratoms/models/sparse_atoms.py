@@ -4,7 +4,7 @@ Sparse data has many local minima, so several candidates are refined at once, on
 """
 
 from collections.abc import Iterator
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,8 @@ class Residual:
     def __init__(
         self, dictionary: SparseDictionary, samples: SparseSamples, codes: np.ndarray | None
     ) -> None:
-        self.dictionary, self.samples, self.codes = dictionary, samples, codes
-        self.runs = Runs(samples.multiplied_in(np.float32))  # A search needs few digits.
+        self.samples = samples.multiplied_in(np.float32)  # A search needs few digits.
+        self.dictionary, self.codes, self.runs = dictionary, codes, Runs(self.samples)
 
     @classmethod
     def of(cls, dictionary: SparseDictionary, piece: Piece) -> "Residual":
@@ -33,42 +33,46 @@ class Residual:
         return cls(dictionary, coded.samples, coded.codes)
 
     def best_atoms(
-        self, count: int, rounds: int, rng: np.random.Generator
+        self, count: int, candidates: int, rounds: int, rng: np.random.Generator
     ) -> tuple[list[np.ndarray], np.ndarray]:
-        """Up to `count` distinct atoms as unit columns of each mode, and the squared error that each removes."""
+        """Up to `count` distinct atoms, as unit columns of each mode, and the squared error each removes."""
         form = self.dictionary.form
-        owners, coordinates = self._large_entries(16 * (count // 16 + 1), rng)
+        owners, coordinates = self._large_entries(16 * ceil(candidates / 16), rng)
         if not len(owners):
             return [factor[:, :0] for factor in self.dictionary.factors], np.empty(0)
-        table, weights = self._seeds(owners, coordinates)
+        table, rows, weights = self._seeds(owners, coordinates)
         for _ in range(rounds):
+            runs = self.runs if isinstance(rows, slice) else Runs(self.samples[rows])
+            mixed = None if self.codes is None else weights.T @ self.codes[rows]
+            packed = FactorTable([weights], runs.dtype)
             for mode, constraint in enumerate(form.constraints):
-                column = self._cross(table, weights, mode)
+                column = atom_cross(runs, table, packed, mode)
+                if mixed is not None:
+                    core = self.dictionary.contracted(mixed, self._seen_by_factors(table), mode)
+                    column -= self.dictionary.factors[mode] @ core
                 column = np.maximum(column, 0) if constraint == "nonnegative" or form.positive else column
                 table.put(mode, _unit(column))
-            codes = self._project(table)
-            codes = np.maximum(codes, 0) if form.positive else codes
-            codes = np.sign(codes) * np.maximum(np.abs(codes) - self.dictionary.penalty, 0)
-            weights = _unit(codes)
+            codes, penalty = self._project(table), self.dictionary.penalty
+            codes = codes - codes.clip(-np.inf if form.positive else -penalty, penalty)
+            rows, weights = slice(None), _unit(codes)
         overlap = prod([part.T @ part for part in table.factors], start=weights.T @ weights)
         chosen, gains = distinct(column_norms(codes), overlap, count)
         return [part[:, chosen] for part in table.factors], gains
 
-    def _seeds(self, owners: np.ndarray, coordinates: np.ndarray) -> tuple[FactorTable, np.ndarray]:
-        """Candidates start at a large entry, or at a whole slice through it."""
-        count = len(owners)
-        weights, narrow = np.zeros((len(self.samples), count)), np.arange(0, count, 2)
-        weights[owners, np.arange(count)] = 1
+    def _seeds(self, owners: np.ndarray, coordinates: np.ndarray) -> tuple[FactorTable, Any, np.ndarray]:
+        """Candidates start at a large entry, or at a slice through it. Also their samples and weights."""
+        count, (rows, places) = len(owners), np.unique(owners, return_inverse=True)
+        weights, narrow = np.eye(len(rows))[:, places], np.arange(0, count, 2)
         factors = []
         for size, at in zip(self.samples.sample_shape, coordinates.T, strict=True):
             factors.append(factor := np.ones((size, count)))
             factor[:, narrow] = 0
             factor[at[narrow], narrow] = 1
-        if len(factors) > 1:  # With few samples, their slices are too alike.
+        if len(factors) > 1 and len(rows) < count:  # The samples are too few to tell the slices apart.
             across = np.arange(3, count, 4)
             weights[:, across], factors[-1][:, across] = 1, 0
             factors[-1][coordinates[across, -1], across] = 1
-        return FactorTable(factors, self.runs.dtype), weights
+        return FactorTable(factors, self.runs.dtype), rows, weights
 
     def _large_entries(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """A draw of stored entries by their squared residual: first by their square, then by the ratio."""
@@ -98,13 +102,6 @@ class Residual:
             return projections
         return projections - self.codes @ self.dictionary.spelled_out(self._seen_by_factors(table)).T
 
-    def _cross(self, table: FactorTable, weights: np.ndarray, mode: int) -> np.ndarray:
-        cross = atom_cross(self.runs, table, FactorTable([weights], self.runs.dtype), mode)
-        if self.codes is None:
-            return cross
-        core = self.dictionary.contracted(weights.T @ self.codes, self._seen_by_factors(table), mode)
-        return cross - self.dictionary.factors[mode] @ core
-
 
 def _unit(columns: np.ndarray) -> np.ndarray:
     norms = column_norms(columns)
@@ -127,6 +124,6 @@ def residual_atoms(
 ) -> Iterator[list[np.ndarray]]:
     """The columns of up to `count` atoms that gain `least_gain` in all, and `least_each` a sample."""
     rng = np.random.default_rng(piece.numbers[:8])
-    factors, gains = Residual.of(dictionary, piece).best_atoms(count, 3, rng)
+    factors, gains = Residual.of(dictionary, piece).best_atoms(count, count + 1, 3, rng)
     for atom in np.flatnonzero(gains > max(least_gain, least_each * len(piece.rows))):
         yield [factor[:, atom] for factor in factors]
