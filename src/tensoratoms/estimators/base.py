@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from operator import is_
 from typing import Any, ClassVar, Self
@@ -115,8 +115,10 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn from one more batch. If that fails, the model stays as it was."""
-        with using_threads(self.n_jobs):
-            fitted = self.__sklearn_is_fitted__()
+        fitted = self.__sklearn_is_fitted__()
+        # No thread would take part in so little work, and arranging them would show.
+        tiny = fitted and isinstance(X, np.ndarray) and X.size * max(self._settings.form.ranks) ** 2 < 1 << 16
+        with nullcontext() if tiny else using_threads(self.n_jobs):
             if isinstance(X, list | tuple) and not X:
                 return self
             source = self._checked(X) if fitted else self._first_source(X)

@@ -58,6 +58,10 @@ class _CheckedCache(FunctionCache):
             Path(self._cache_path), self._impl.filename_base, Path(function.__code__.co_filename)
         )
 
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(sig, data)
+
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         return str(sig), codegen.magic_tuple(), numba.__version__
 
@@ -80,6 +84,8 @@ class _Entries:
     def save(self, key: Any, data: Any) -> None:
         payload = numba.core.serialize.dumps(data)
         scratch = self.folder / f"{secrets.token_hex(8)}.tmp"
-        with suppress(OSError):
+        try:
             scratch.write_bytes(hashlib.sha256(payload).digest() + payload)
             scratch.replace(self._path(key))
+        finally:
+            scratch.unlink(missing_ok=True)

@@ -51,6 +51,15 @@ def _blas_libraries() -> list[Any]:
     return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, threads in zip(_blas_libraries(), counts, strict=False):
+        # threadpoolctl gives OpenBLAS to one thread at a time, and our last caller need not be our first.
+        release = getattr(library, "clear_controlling_thread", lambda force: None)
+        release(force=True)
+        library.set_num_threads(threads)
+        release(force=True)
+
+
 def thread_count(n_jobs: int | None = None) -> int:
     """The threads that `n_jobs` stands for: None inherits or takes all usable cores, -2 all but one."""
     if n_jobs is None:
@@ -70,8 +79,7 @@ def using_threads(n_jobs: int | None = None) -> Iterator[None]:
     with _shared.lock:
         if _shared.holders == 0:
             _shared.blas_threads = [library.get_num_threads() for library in _blas_libraries()]
-            for library in _blas_libraries():
-                library.set_num_threads(1)
+            _set_blas_threads([1] * len(_shared.blas_threads))
         _shared.holders += 1
     try:
         yield
@@ -80,8 +88,7 @@ def using_threads(n_jobs: int | None = None) -> Iterator[None]:
         with _shared.lock:
             _shared.holders = max(0, _shared.holders - 1)
             if _shared.holders == 0:
-                for library, threads in zip(_blas_libraries(), _shared.blas_threads, strict=False):
-                    library.set_num_threads(threads)
+                _set_blas_threads(_shared.blas_threads)
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -54,6 +54,8 @@ class Harmonic:
     def weight(self, seen: int, count: int) -> float:
         if seen == 0:
             return 1.0
+        if count == 1:
+            return self.c / (seen + self.c)
         # The product over the batch telescopes to c terms.
         return -expm1(-sum([log1p(count / (seen + term)) for term in range(self.c)]))
 

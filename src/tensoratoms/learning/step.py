@@ -10,7 +10,7 @@ from tensoratoms.learning.schedule import HalfLife, Harmonic
 from tensoratoms.learning.state import Settings, State
 from tensoratoms.models.base import TOO_LARGE, Dictionary
 from tensoratoms.models.restart import importance, is_cp, restarted, spare_columns
-from tensoratoms.models.statistics import Statistics, blended
+from tensoratoms.models.statistics import Statistics, Totals, blended
 from tensoratoms.sources.gate import Piece, Window
 
 # Totals and usage describe the model to its user, so they rest on more samples than the factors do.
@@ -54,23 +54,21 @@ def measure(
         batch.piece = piece
         batch.dictionary.accumulate(batch.stats, piece)
     assert batch is not None
-    if (
-        not isfinite(sum(batch.stats.totals))
-        or batch.stats.totals.energy > _MOST_ENERGY[piece.data.dtype.itemsize]
-    ):
+    totals = batch.stats.totals
+    if not isfinite(sum(totals)) or totals.energy > _MOST_ENERGY[piece.data.dtype.itemsize]:
         raise ValueError(TOO_LARGE)
     return batch
 
 
-def needs_precision(stats: Statistics) -> bool:
-    totals = stats.totals
+def needs_precision(totals: Totals) -> bool:
     extreme = not 1e-24 < totals.energy / max(totals.entries, 1e-300) < 1e24
     return totals.energy > 0 and (totals.residual < _PRECISE_BELOW * totals.energy or extreme)
 
 
 def step(settings: Settings, state: State, batch: Batch, ordered: bool) -> None:
     """Learn from a batch. `state` is the copy that measured it; `ordered` samples were not shuffled."""
-    stats, dictionary, old = batch.stats, batch.dictionary, state.stats
+    stats, dictionary = batch.stats, batch.dictionary
+    old = dictionary.matched(state.stats, stats)
     totals, before = stats.totals, old.totals
     count, schedule = int(totals.samples), settings.schedule
     weight = schedule.weight(state.clock(settings), count)
@@ -93,8 +91,9 @@ def step(settings: Settings, state: State, batch: Batch, ordered: bool) -> None:
     state.factors = dictionary.updated(
         stats, settings.radius * weight, state.ridge(settings), 1 if count < 16 else 3
     )
-    state.precise = state.precise or needs_precision(stats)
-    state.record(count, totals if count >= 16 else stats.totals)
+    running = stats.totals
+    state.precise = state.precise or needs_precision(running)
+    state.record(count, totals if count >= 16 else running)
     surprise = totals.residual * before.entries > 4 * before.residual * totals.entries
     if state.seen >= state.next_review:
         restart_spare(settings, state, batch)

@@ -88,7 +88,7 @@ def sweep(settings: Settings, state: State, batch: Batch, tol: float) -> None:
     state.converged = exact or not settings.form.learned or _spread(losses) < tol * loss + rounding
     # Thinning may never come to rest, and what it does to the factors it has done by then.
     state.converged |= not monotone and len(losses) >= _MOST_THINNING_SWEEPS and loss >= min(losses[:-8])
-    if not state.precise and needs_precision(stats) and dictionary.dtype == np.float32:
+    if not state.precise and needs_precision(stats.totals) and dictionary.dtype == np.float32:
         state.precise, state.search, state.converged = True, None, False
     elif len(losses) in (1, 4, 16) and not exact and restart_spare(settings, state, batch):
         state.search.update(trial=state.factors, momentum=0.0, run=0, length=0.0)

@@ -13,7 +13,7 @@ from tensoratoms.kernels.gaps import compare_rows, normal_equations
 from tensoratoms.kernels.threads import parallel_map, spans
 from tensoratoms.models.statistics import Statistics, Totals
 from tensoratoms.solvers.admm import TOLERANCE
-from tensoratoms.solvers.factor import polar, update_factor
+from tensoratoms.solvers.factor import divide_columns, polar, update_factor
 from tensoratoms.sources.gate import NotFiniteError, Piece, require_finite
 
 # A Gram matrix for each row of a factor is kept up to this many numbers; past it, gaps are filled in.
@@ -213,6 +213,10 @@ class Dictionary(ABC):
         """Whether only the span of a factor matters, so that it is kept orthonormal at no loss."""
         return False
 
+    def matched(self, old: Statistics, new: Statistics) -> Statistics:
+        """Running statistics in the form of a new batch's, so that no costly part outlives its use."""
+        return old
+
     def gram(self, stats: Statistics, factors: list[np.ndarray], mode: int) -> np.ndarray:
         """`Q` of one mode: `(J, J)`, or `(I, J, J)` after samples with gaps."""
         rank = self.form.ranks[mode]
@@ -236,15 +240,19 @@ class Dictionary(ABC):
         self, stats: Statistics, factors: list[np.ndarray], mode: int, radius: float, ridge: float
     ) -> np.ndarray:
         form = self.form
-        rules: dict[str, Any] = {
-            "unit": form.penalized and not ridge,
-            "radius": radius,
-            "damping": 1e-7 if self.dtype == np.float32 else 1e-13,
-        }
         cross, gram = self.cross(stats, factors, mode), self.gram(stats, factors, mode)
         constraint = None if gram.ndim == 3 and self.spans_only(mode) else form.constraints[mode]
         gram = gram + ridge * np.eye(form.ranks[mode]) if ridge else gram
-        return update_factor(factors[mode], cross, gram, constraint, sparsity=form.sparsity[mode], **rules)
+        return update_factor(
+            factors[mode],
+            cross,
+            gram,
+            constraint,
+            unit=form.penalized and not ridge,
+            sparsity=form.sparsity[mode],
+            radius=radius,
+            damping=1e-7 if self.dtype.itemsize == 4 else 1e-13,
+        )
 
     def _fix_scales(self, stats: Statistics, factors: list[np.ndarray]) -> None:
         """Make atoms unit-norm, or balance the factors under a ridge, without changing the surrogate."""
@@ -256,17 +264,17 @@ class Dictionary(ABC):
                         old, factors[mode] = factors[mode], polar(factors[mode])
                         change_basis(stats, mode, factors[mode].T @ old)
                 elif mode in modes:
-                    self._divide(stats, factors, mode, column_norms(factors[mode]))
+                    self._divide(stats, factors, mode, None)
         elif self.form.ridge and len(modes) > 1:
             norms = [column_norms(factors[mode]) for mode in modes]
             for mode, scales in zip(modes, self.balancing(norms), strict=True):
                 self._divide(stats, factors, mode, scales)
 
-    def _divide(self, stats: Statistics, factors: list[np.ndarray], mode: int, scales: np.ndarray) -> None:
-        if scales.all():
-            factors[mode] = factors[mode] / scales
-        else:  # A column that vanished keeps its direction, and loses its statistics.
-            factors[mode] = np.where(scales > 0, factors[mode] / (scales + (scales == 0)), self.factors[mode])
+    def _divide(
+        self, stats: Statistics, factors: list[np.ndarray], mode: int, scales: np.ndarray | None
+    ) -> None:
+        """Divide a new factor's columns by `scales`, or by their norms."""
+        scales = divide_columns(factors[mode], self.factors[mode], scales)
         change_basis(stats, mode, scales)
         self.rescale(stats, mode, scales)
 
@@ -293,11 +301,11 @@ def column_norms(factor: np.ndarray) -> np.ndarray:
 
 def change_basis(stats: Statistics, mode: int, change: np.ndarray) -> None:
     """Follow codes that are multiplied along `mode` by a matrix, or by a diagonal given as a vector."""
-    diagonal = change.ndim == 1
-    if (name := f"cross {mode}") in stats:
-        stats[name] = stats[name] * change if diagonal else stats[name] @ change.T
+    if (name := f"cross {mode}") not in stats and f"anchor {mode}" not in stats:
+        return
+    both_sides = change * change[:, None] if change.ndim == 1 else None
+    if name in stats:
+        stats[name] = stats[name] @ change.T if both_sides is None else stats[name] * change
     for name in (f"gram {mode}", f"rows {mode}", f"anchor {mode}"):
         if name in stats:
-            stats[name] = (
-                stats[name] * (change * change[:, None]) if diagonal else change @ stats[name] @ change.T
-            )
+            stats[name] = change @ stats[name] @ change.T if both_sides is None else stats[name] * both_sides

@@ -20,6 +20,9 @@ class PilotCP(CPDictionary):
         self.last[len(energies)] = codes
         return codes
 
+    def _spares_atoms(self) -> bool:
+        return False  # Sweeps are worth an exact `B`.
+
     def visible(self, factor: np.ndarray, mode: int) -> np.ndarray:
         return factor if (basis := self.bases[mode]) is None else basis.T @ factor
 

@@ -45,10 +45,12 @@ class Statistics(dict[str, np.ndarray]):
 
     @property
     def totals(self) -> Totals:
-        *counts, residual, penalty = self["totals"].tolist() if "totals" in self else [0.0] * 6
-        return Totals._make(
-            [*counts, max(residual, 0.0), penalty]
-        )  # It is a difference, and may round below 0.
+        if "totals" not in self:
+            return Totals(0, 0, 0, 0, 0, 0)
+        values = self["totals"].tolist()
+        if values[4] < 0:  # The residual is a difference, and may round below zero.
+            values[4] = 0.0
+        return Totals._make(values)
 
 
 def blended(old: np.ndarray | None, new: np.ndarray | None, keep: float, scale: float) -> np.ndarray:

@@ -74,6 +74,32 @@ def polar(matrix: np.ndarray) -> np.ndarray:
     return left @ right
 
 
+def divide_columns(factor: np.ndarray, before: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
+    """Divide a factor in place by `scales`, or else by its columns' norms, and return them.
+
+    A column that has vanished keeps its direction from `before`.
+    """
+    found = np.zeros(factor.shape[1]) if scales is None else scales
+    _divide_columns(factor, np.ascontiguousarray(before), found, scales is None)
+    return found
+
+
+@kernel
+def _divide_columns(factor: np.ndarray, before: np.ndarray, scales: np.ndarray, measure: bool) -> None:
+    size, rank = factor.shape
+    if measure:
+        for row in range(size):
+            for column in range(rank):
+                scales[column] += factor[row, column] * factor[row, column]
+        for column in range(rank):
+            scales[column] = np.sqrt(scales[column])
+    for row in range(size):
+        for column in range(rank):
+            factor[row, column] = (
+                factor[row, column] / scales[column] if scales[column] > 0 else before[row, column]
+            )
+
+
 def _distance(first: np.ndarray, second: np.ndarray) -> float:
     difference = first - second
     return float(np.vdot(difference, difference)) ** 0.5

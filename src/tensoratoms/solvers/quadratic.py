@@ -64,7 +64,7 @@ def solve_rows(
         return solution
     _damp(grams, linear, solution, damping, np.empty(atoms))
     penalty, free = float(penalty), penalty == 0 and not positive
-    if free and len(grams) == 1 and (count * atoms > 2000 or atoms > _MOST_WITH_PENALTY):
+    if free and len(grams) == 1 and (count * max(atoms, 8) ** 3 > 4_000_000 or atoms > _MOST_WITH_PENALTY):
         return _solve_free(grams[0], linear)
 
     plan = (0, 1) if free else (sweeps, 0) if sweeps else (6 if start is None else 2, _ROUNDS)

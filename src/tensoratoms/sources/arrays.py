@@ -19,7 +19,9 @@ class ArraySource(Source):
     """Anything with `shape`, `dtype` and slicing. Masked entries read as NaN."""
 
     def __init__(self, array: Any, axes: tuple[Axis, ...] | None = None, chunks: Any = None) -> None:
-        masked = np.ma.is_masked(array)
+        masked = isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array)
+        if not isinstance(array, np.ndarray) and array.shape and array.dtype.kind != "f":
+            masked = isinstance(array[:0], np.ma.MaskedArray)  # A NetCDF variable shows it only in slices.
         super().__init__(array.shape, float_type(array.dtype) if masked else array.dtype, axes)
         self.array, self.chunks = array, chunks
         self._mapping = getattr(mapped_file(array), "base", None)
@@ -43,7 +45,7 @@ class ArraySource(Source):
         return np.arange(0, len(self), max(1, run))
 
     def _plain(self, part: Any) -> np.ndarray:
-        if np.ma.is_masked(part):
+        if isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part):
             return np.where(part.mask, float_type(part.dtype).type(np.nan), part.data)
         if self._mapping is None:
             return np.asarray(part)
@@ -65,6 +67,8 @@ def mapped_file(array: Any) -> np.memmap | None:
 
 def as_source(X: Any) -> Source:
     """Wrap an array of samples without reading it. A list is an array of samples."""
+    if type(X) is np.ndarray and X.dtype.kind in "biuf":
+        return ArraySource(X)
     if isinstance(X, Source):
         return X
     if isinstance(X, Iterator):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from math import prod
 from typing import Any, Literal
 
@@ -23,11 +24,13 @@ class Axis:
     labels: np.ndarray | None = None
 
 
+@cache
 def float_type(dtype: Any) -> np.dtype:
     """float32 for the types that it holds exactly, float64 for the others."""
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 
+@cache
 def default_axes(order: int) -> tuple[Axis, ...]:
     """Names for unlabelled data: the sample axis, then `order` axes."""
     return (Axis("sample"), *(Axis(f"axis {index}") for index in range(order)))
@@ -49,7 +52,7 @@ class Source(ABC):
     preprocessing: tuple[dict[str, Any], ...] = ()
 
     def __init__(self, shape: tuple[int, ...], dtype: Any, axes: tuple[Axis, ...] | None = None) -> None:
-        self.shape = tuple(int(size) for size in shape)
+        self.shape = tuple(map(int, shape))
         self.dtype = np.dtype(dtype)
         self.axes = axes or default_axes(len(shape) - 1)
 
