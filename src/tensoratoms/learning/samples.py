@@ -25,7 +25,7 @@ class Samples:
     lanes = 1
 
     def __init__(self, settings: Settings, source: Source) -> None:
-        self.settings, self.source = settings, kept_if_small(source)
+        self.settings, self.source = settings, kept_if_small(source, settings.max_epochs != 1)
 
     def __len__(self) -> int:
         return len(self.source)

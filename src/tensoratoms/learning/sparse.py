@@ -95,7 +95,7 @@ def sparse_start(settings: SparseSettings, blank: State, pilot: Window, fresh: b
     if fresh:
         add_to_scale(settings, state, pilot)
     state.factors = _first_factors(settings, state, pilot)
-    swept_anyway = settings.sweeps and settings.max_epochs is None and len(pilot.rows) == blank.length
+    swept_anyway = settings.sweeps and len(pilot.rows) == blank.length
     if method == "auto" and pilot.raw[pilot.rows].nnz and not swept_anyway:
         state = _converged(settings, state, pilot, _ROUGH if 0 < len(pilot.rows) < blank.length else 1)
     learned = ("factors", "stats", "head", "work", "history", "precise")
@@ -104,10 +104,8 @@ def sparse_start(settings: SparseSettings, blank: State, pilot: Window, fresh: b
 
 def _first_factors(settings: Settings, state: State, pilot: Window) -> list[np.ndarray]:
     rng, piece = np.random.default_rng(state.seed), state.admit(settings, pilot)
-    separable, automatic = (
-        len(settings.code_shape) > 1,
-        isinstance(settings.init, str) and settings.init == "auto",
-    )
+    automatic = isinstance(settings.init, str) and settings.init == "auto"
+    separable = len(settings.code_shape) > 1
     factors = first_factors(
         "random" if automatic else settings.init, settings.form, separable, piece.data, rng
     )

@@ -131,8 +131,10 @@ class State:
             return np.full(prod(settings.code_shape), 1e-3)
         usage = self.stats["usage"]
         noise = totals.residual / max(totals.entries - len(usage) * totals.samples, totals.entries / 2)
-        # A code that has not been used yet still gets a chance.
-        return (noise + 1e-14 * totals.energy / totals.entries) / (usage + noise / 2 + 1e-12 * totals.energy)
+        # No code shrinks by more than a tenth where the known entries determine it. Otherwise weak codes
+        # would vanish early, when much of the signal still counts as noise, and never come back.
+        least = 10 * noise * totals.samples * settings.layout.size / totals.entries + 1e-12 * totals.energy
+        return (noise + 1e-14 * totals.energy / totals.entries) / (usage + least)
 
     def record(self, count: int, totals: Totals) -> None:
         """Add a row to the history, which thins out as it grows."""

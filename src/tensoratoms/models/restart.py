@@ -78,7 +78,11 @@ def redundant_columns(dictionary: Dictionary, stats: Statistics) -> list[tuple[i
         gram = dictionary.gram(stats, dictionary.factors, mode)
         gram = gram.mean(axis=0) if gram.ndim == 3 else gram
         sizes = np.sqrt(np.diagonal(gram))
-        twins = (np.abs(np.triu(gram, 1)) > (1 - 1e-10) * sizes * sizes[:, None]).any(axis=0)
+        pairs = np.abs(np.triu(gram, 1)) > (1 - 1e-10) * sizes * sizes[:, None]
+        pairs[[column for at, column in found if is_cp(dictionary) or at == mode]] = (
+            False  # Those are leaving.
+        )
+        twins = pairs.any(axis=0)
         found |= {(0 if is_cp(dictionary) else mode, int(column)) for column in np.flatnonzero(twins)}
     return sorted(found)
 

@@ -15,7 +15,7 @@ from tensoratoms.sources.sparse import SparseSource
 
 # Chunks are mixed in a buffer of this size, and a source that is decoded is kept whole up to the second.
 _MIXING_BYTES = 32 << 20
-_KEPT_BYTES = 256 << 20
+_KEPT_BYTES, _FEW_SAMPLES = 256 << 20, 4096
 _LONGEST_TABLE = 1 << 16
 
 
@@ -27,11 +27,15 @@ def _sample_bytes(source: Source) -> int:
     return prod(source.sample_shape) * source.dtype.itemsize
 
 
-def kept_if_small(source: Source) -> Source:
-    """Read a small source once, since small data gets many passes. Arrays stay where they are."""
-    mapped = isinstance(source, ArraySource) and isinstance(source.array, np.ndarray)
-    small = len(source) * _sample_bytes(source) <= (_KEPT_BYTES // 64 if mapped else _KEPT_BYTES)
-    if in_memory(source) or not small or (source.chunk_starts() is None and len(source) > _LONGEST_TABLE):
+def kept_if_small(source: Source, rereading: bool = True) -> Source:
+    """Read a small source once. Few samples get many passes, so more is kept of those that need decoding."""
+    chunked, limit = source.chunk_starts() is not None, _KEPT_BYTES // 8
+    if isinstance(source, ArraySource):
+        limit //= 8 if isinstance(source.array, np.ndarray) else 1  # A memory map is quick to read again.
+    elif rereading and chunked and len(source) <= _FEW_SAMPLES:
+        limit = _KEPT_BYTES
+    drawn = not chunked and len(source) > _LONGEST_TABLE  # Such as patches, which are cut on demand.
+    if in_memory(source) or drawn or len(source) * _sample_bytes(source) > limit:
         return source
     array, start = np.empty(source.shape, source.dtype), 0
     for batch in source.batches():

@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
+from uuid import uuid4
 
 import dask
 import numpy as np
@@ -40,24 +41,20 @@ class Crew:
         ends = np.cumsum([0, *(len(range(lane, len(source), count)) for lane in range(count))])
         self.spans = [range(*pair) for pair in pairwise(ends.tolist())]
         # The scheduler keeps these tasks, and so can make the lanes of a lost worker again.
-        shared = self._submit(0, recipe)
-        self._lanes = [
-            self._submit(lane, partial(Lane, span=span, piece=piece, n_jobs=n_jobs), shared)
-            for lane, span in enumerate(self.spans)
-        ]
+        with _large_tasks():
+            self._recipe = client.submit(recipe, pure=False)
+        self._n_jobs = n_jobs
+        self._lanes = [self._open(lane) for lane in range(count)]
 
     def results(self, tasks: Iterable[tuple[int, Task]]) -> Iterator[Any]:
         """The result of each `(lane, task)`, in order. Lanes must take turns: each has one task at a time."""
-        running: deque[Future] = deque()
+        tasks = iter(tasks)
+        running = deque(self._submit(list(islice(tasks, len(self.spans)))))
         try:
-            for number, (lane, task) in enumerate(tasks):
-                done = [self._result(running.popleft())] if len(running) == len(self.spans) else []
-                if number % len(self.spans) == 0:
-                    self._rehouse()
-                running.append(self._submit(lane, partial(Lane.work, task=task), self._lanes[lane]))
-                yield from done
             while running:
-                yield self._result(running.popleft())
+                result = self._result(running.popleft())
+                running.extend(self._submit(list(islice(tasks, 1))))
+                yield result
         finally:
             for future in running:
                 future.release()
@@ -100,14 +97,25 @@ class Crew:
             idlest = min(load, key=load.__getitem__)
             if home not in load or load[home] > load[idlest] + 1:
                 self.homes[lane] = idlest
+                self._lanes[lane] = self._open(lane)
                 load = {worker: self.homes.count(worker) for worker in load}
 
-    def _submit(self, lane: int, function: Callable[..., Any], *futures: Future) -> Future:
-        # Arguments travel inside `function`, where Dask does not search them. Large factors are no mistake.
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-            return self.client.submit(
-                function, *futures, pure=False, workers=[self.homes[lane]], allow_other_workers=True
-            )
+    def _open(self, lane: int) -> Future:
+        make = partial(Lane, span=self.spans[lane], piece=self.piece, n_jobs=self._n_jobs)
+        place = {"workers": [self.homes[lane]], "allow_other_workers": True}
+        return self.client.submit(make, self._recipe, pure=False, **place)
+
+    def _submit(self, tasks: list[tuple[int, Task]]) -> list[Future]:
+        """Tasks run where their lanes are. They go in one message, since Dask holds a second for 10 ms."""
+        if not tasks:
+            return []
+        self._rehouse()
+        lanes = [self._lanes[lane] for lane, _ in tasks]
+        # Dask ignores where the inputs of a large group of tasks lie, so each step is a group of its own.
+        group = f"tensoratoms-{uuid4().hex}"
+        keys = [(group, lane) for lane, _ in tasks]
+        with _large_tasks():
+            return self.client.map(Lane.work, lanes, [task for _, task in tasks], key=keys)
 
     def _result(self, future: Future) -> Any:
         try:
@@ -118,6 +126,11 @@ class Crew:
             ) from error
         except CancelledError as error:
             raise ConnectionError("The scheduler went away, or cancelled the work.") from error
+
+
+def _large_tasks() -> Any:
+    """Dask warns of large arguments, but factors can be large, and they have to be sent."""
+    return dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"})
 
 
 def _listed(function: Callable[..., Iterable[Any]], share: Share, lane: Lane) -> list[Any]:
