@@ -55,7 +55,7 @@ def _saved(path: Path, samples: np.ndarray) -> Any:
 
 @race("cluster")
 def cluster(data: Path) -> Iterator[Result]:
-    test, train = np.split(datasets.grey_patches(data, (8, 8, 8), 101_000), [1000])
+    test, train = np.split(datasets.grey_patches(data, (8, 8, 8), 301_000), [1000])
 
     def fit(source: Any, client: Any) -> Any:
         return ta.OnlineTucker(12, max_epochs=1, random_state=0).fit(source, client=client)
@@ -70,9 +70,10 @@ def cluster(data: Path) -> Iterator[Result]:
         runs = {}
         for count in (1, 2):
             with _workers(count) as client:
-                runs[count] = timed(partial(fit, source, client))
+                fit(train[:1000], client)
+                runs[count] = timed(partial(fit, source, client), warm=False)
         qualities = (f"objective {objective(runs[count][1]):.5g}" for count in (2, 1))
-        case = "Two workers: 100,000 patches of 8x8x8 on 12x12x12 cores"
+        case = "Two workers: 300,000 patches of 8x8x8 on 12x12x12 cores"
         yield Result(case, "one worker", runs[2][0], runs[1][0], *qualities, f"{alone:.5g} without a cluster")
 
         with _workers(2) as client:

@@ -50,7 +50,7 @@ def _scorer(planted: Factors) -> tuple[Callable[[Factors], float], float]:
 
 def _alto(source: Any, report: Callable[[Factors], bool]) -> None:
     """ALTO as a dictionary learner: each sample is decomposed from the factors of the one before."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(3)  # Not the seed of the planted factors.
     factors = [np.linalg.qr(factor).Q for factor in rng.standard_normal((3, SIZE, RANK))]
     with using_threads():
         for batch in source.batches():
