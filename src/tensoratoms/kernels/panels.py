@@ -12,6 +12,8 @@ from tensoratoms.kernels.threads import parallel_map, spans
 _ROWS, _COLUMNS = 48, 1024
 # Panel rows are a cache line longer than a power of two, or they would evict each other.
 _STRIDE = _COLUMNS + 16
+# Projections read a few long runs side by side, which the hardware fetches ahead.
+_TILE, _LONG_RUN = 12, 4096
 
 
 def project_rows(data: np.ndarray, rows: np.ndarray, atoms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -19,11 +21,12 @@ def project_rows(data: np.ndarray, rows: np.ndarray, atoms: np.ndarray) -> tuple
     result, energy = np.zeros((len(rows), atoms.shape[1])), np.zeros(len(rows))
 
     def project(span: slice) -> None:
-        work = scratch(min(_ROWS, len(rows)) * (_STRIDE + atoms.shape[1]), data.dtype)
+        work = scratch(_TILE * (_LONG_RUN + 16 + atoms.shape[1]), data.dtype)
         _project(frozen(data), rows[span], atoms, result[span], energy[span], work)
 
     parallel_map(
-        project, spans(len(rows), len(atoms) * max(16, atoms.shape[1]), 6, max(2, len(rows) // _ROWS))
+        project,
+        spans(len(rows), len(atoms) * max(16, atoms.shape[1]), _TILE, min(8, max(2, len(rows) // _ROWS))),
     )
     return result, energy
 
@@ -52,17 +55,27 @@ def _project(
     work: np.ndarray,
 ) -> None:
     size, rank = atoms.shape
-    panel, partial = pointer(work, 0), pointer(work, (_ROWS if len(rows) > _ROWS else len(rows)) * _STRIDE)
-    for start in range(0, len(rows), _ROWS):
-        count = _ROWS if start + _ROWS <= len(rows) else len(rows) - start
-        for column in range(0, size, _COLUMNS):
-            width = _COLUMNS if column + _COLUMNS <= size else size - column
+    partial, buffer = pointer(work, 0), pointer(work, _TILE * rank)
+    for column in range(0, size, _LONG_RUN):
+        width = _LONG_RUN if column + _LONG_RUN <= size else size - column
+        right = (pointer(atoms, column * rank), rank, 0)
+        for start in range(0, len(rows), _TILE):
+            count = _TILE if start + _TILE <= len(rows) else len(rows) - start
+            # Neighbours are multiplied where they lie, so that memory is read during the arithmetic.
+            panel, stride, scattered = pointer(data, rows[start] * size + column), size, False
             for index in range(count):
-                line = pointer(panel, index * _STRIDE)
-                copy_run(pointer(data, rows[start + index] * size + column), line, width)
-                energy[start + index] += sum_of_squares(line, width)
-            right = (pointer(atoms, column * rank), rank, 0)
-            gemm(1, count, rank, width, (panel, _STRIDE, 1), right, (partial, rank, 0), 0)
+                scattered |= rows[start + index] != rows[start] + index
+            if scattered:
+                panel, stride = buffer, _LONG_RUN + 16
+                for index in range(count):
+                    copy_run(
+                        pointer(data, rows[start + index] * size + column),
+                        pointer(panel, index * stride),
+                        width,
+                    )
+            gemm(1, count, rank, width, (panel, stride, 1), right, (partial, rank, 0), 0)
+            for index in range(count):
+                energy[start + index] += sum_of_squares(pointer(panel, index * stride), width)
             target = pointer(result, start * rank)
             for index in range(count * rank):
                 target[index] += partial[index]

@@ -34,7 +34,9 @@ def multi_mode_dot(batch: np.ndarray, matrices: Sequence[np.ndarray | None]) -> 
     if len(batch) == 1 and batch.ndim > 2 and batch.size > _LARGE_SAMPLE:
         return _one_large(batch[0], matrices)[None]
     data = batch.reshape(len(batch), prod(batch.shape[1:]))
-    return multiply_rows(data, np.arange(len(batch)), batch.shape[1:], matrices, measure=False)[0]
+    # Measuring reads a sample from end to end, which brings it into the cache faster than a product would.
+    measure = batch.ndim > 2 and data.shape[1] > 4096 and batch.nbytes > 16 << 20
+    return multiply_rows(data, np.arange(len(batch)), batch.shape[1:], matrices, measure)[0]
 
 
 def _one_large(sample: np.ndarray, matrices: Sequence[np.ndarray | None]) -> np.ndarray:

@@ -23,15 +23,15 @@ from tensoratoms.sources.sparse import SparseSource
 MOST_FACTOR_ENTRIES = 1 << 28
 _PIECE_CODES = 1 << 22
 _PILOT_NONZEROS = 1 << 18
-# Below this many nonzeros, trying a new atom costs next to nothing.
-_CHEAP_NONZEROS = 1 << 16
+# Below this many nonzeros, more sweeps and more trials of new atoms cost next to nothing.
+_CHEAP_NONZEROS = 1 << 17
 # Updating a row of a factor costs as much as this many nonzeros.
 _NONZEROS_PER_ROW = 16
 _MOST_PILOT_SWEEPS = 200
 _TRIAL_SWEEPS = 4
-_TOLERANCE = 3e-3
+_TOLERANCE = 1e-2
 # A start that is refined later may stop this many times as early.
-_ROUGH = 10
+_ROUGH = 4
 
 
 @dataclass(frozen=True)
@@ -159,11 +159,17 @@ def sparse_sweep(settings: Settings, state: State, batch: Batch, samples: Window
     return state
 
 
+def _is_cheap(settings: Any) -> bool:
+    return bool(settings.nonzeros + _NONZEROS_PER_ROW * sum(settings.layout.shape) < _CHEAP_NONZEROS)
+
+
 def _tolerance(settings: Settings, batch: Batch) -> float:
     """Most of the error is often noise that no model explains, so gains count against the explained part."""
     totals = batch.stats.totals
+    default = _TOLERANCE / 5 if _is_cheap(settings) else _TOLERANCE
+    tol = default if settings.tol is None else settings.tol
     explained = (totals.energy - totals.residual) / (totals.residual or 1.0)
-    return (_TOLERANCE if settings.tol is None else settings.tol) * float(np.clip(explained, 1e-9, 1))
+    return tol * float(np.clip(explained, 1e-9, 1))
 
 
 def _swapped(settings: Settings, state: State, samples: Window, tol: float) -> State | None:
@@ -171,13 +177,13 @@ def _swapped(settings: Settings, state: State, samples: Window, tol: float) -> S
     assert state.search is not None
     dictionary: Any = state.dictionary(settings)
     residual = Residual.of(dictionary, state.admit(settings, samples))
-    rng = np.random.default_rng((state.seed, state.work))
-    atoms, gains = residual.best_atoms(min(15, settings.form.ranks[0]), 16, 2, rng)
     assert residual.codes is not None
-    weak, losses = _weakest([residual.codes, *state.factors], len(gains))
-    loss = state.search["losses"][-1]
-    cheap = samples.raw.nnz + _NONZEROS_PER_ROW * sum(settings.layout.shape) < _CHEAP_NONZEROS
-    worth = (gains > losses * (0.1 if cheap else 0.5)) & (gains > tol * loss * len(samples.rows))
+    weak, losses = _weakest([residual.codes, *state.factors], min(15, settings.form.ranks[0]))
+    loss, cheap = state.search["losses"][-1], _is_cheap(settings)
+    needed = np.maximum(losses * (0.1 if cheap else 0.5), tol * loss * len(samples.rows))
+    rng = np.random.default_rng((state.seed, state.work))
+    atoms, gains = residual.best_atoms(len(weak), 16, 2, rng, hopeless=needed[0] / 20)
+    worth, losses = gains > needed[: len(gains)], losses[: len(gains)]
     # A new atom gains more once the others make room, so one is tried even if it does not pay yet.
     count = max(int(worth.any()), int((worth & (gains > losses)).sum()))
     if not count:

@@ -33,9 +33,12 @@ class Residual:
         return cls(dictionary, coded.samples, coded.codes)
 
     def best_atoms(
-        self, count: int, candidates: int, rounds: int, rng: np.random.Generator
+        self, count: int, candidates: int, rounds: int, rng: np.random.Generator, hopeless: float = 0.0
     ) -> tuple[list[np.ndarray], np.ndarray]:
-        """Up to `count` distinct atoms, as unit columns of each mode, and the squared error each removes."""
+        """Up to `count` distinct atoms, as unit columns of each mode, and the squared error each removes.
+
+        The search ends early if no candidate removes more than `hopeless`.
+        """
         form = self.dictionary.form
         owners, coordinates = self._large_entries(16 * ceil(candidates / 16), rng)
         if not len(owners):
@@ -54,9 +57,11 @@ class Residual:
                 table.put(mode, _unit(column))
             codes, penalty = self._project(table), self.dictionary.penalty
             codes = codes - codes.clip(-np.inf if form.positive else -penalty, penalty)
-            rows, weights = slice(None), _unit(codes)
+            rows, weights, sizes = slice(None), _unit(codes), column_norms(codes)
+            if sizes.max() ** 2 <= hopeless:
+                break
         overlap = prod([part.T @ part for part in table.factors], start=weights.T @ weights)
-        chosen, gains = distinct(column_norms(codes), overlap, count)
+        chosen, gains = distinct(sizes, overlap, count)
         return [part[:, chosen] for part in table.factors], gains
 
     def _seeds(self, owners: np.ndarray, coordinates: np.ndarray) -> tuple[FactorTable, Any, np.ndarray]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tensoratoms.sources.base import Axis, Source, float_type
+from tensoratoms.sources.base import Axis, Source, default_axes, float_type
 
 # Each position along an axis costs a row of a factor or of the codes, even if no entry lies there.
 LONGEST_AXIS = 1 << 27
@@ -193,6 +193,9 @@ class SparseSource(Source):
     open_ended = False
 
     def __init__(self, samples: SparseSamples, axes: tuple[Axis, ...] | None = None) -> None:
+        # Positions in sparse data are mostly identifiers, so reports list the largest and draw no image.
+        first, *others = default_axes(len(samples.sample_shape))
+        axes = axes or (first, *(replace(axis, kind="category") for axis in others))
         super().__init__(samples.shape, samples.dtype, axes)
         self.samples, self.nnz = samples, samples.nnz
 
