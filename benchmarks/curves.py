@@ -60,8 +60,12 @@ def draw(name: str, panels: dict[str, dict[str, Curve]], measure: str) -> Path:
         ):
             for method, curve in curves.items():
                 color = COLORS[methods.index(method)]
-                (lines[method],) = axes.loglog(*curve, "o-", color=color, markersize=4, markevery=[-1])
-            axes.set(title=title, xlabel="seconds", ylabel=measure)
-        figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=min(len(lines), 5))
+                (lines[method],) = axes.semilogx(*curve, "o-", color=color, markersize=4, markevery=[-1])
+            errors = np.concatenate([curve.errors for curve in curves.values()])
+            scale = "log" if errors.max() > 10 * errors.min() else "linear"
+            axes.set(title=title, xlabel="seconds", ylabel=measure, yscale=scale)
+        figure.legend(
+            lines.values(), lines.keys(), loc="outside lower center", ncols=5 if len(panels) > 1 else 2
+        )
         figure.savefig(path, dpi=130)
     return path

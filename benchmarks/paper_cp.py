@@ -43,7 +43,7 @@ def _sampled(painting: np.ndarray, order: str, test: np.ndarray) -> dict[str, Cu
     patches = ta.patches(painting, (20, 20, 3), 200_000, order=order, random_state=1)
     once = {"shuffle": False, "max_epochs": 1}
     models = {
-        "default": ta.OnlineCP(24, random_state=0, **once),
+        "default, but unshuffled": ta.OnlineCP(24, random_state=0, **once),
         "online CP, weights 1/t": _paper(24, batch_size=200, **once),
     }
     return {name: traced(fitting(model, patches), partial(cp_error, test)) for name, model in models.items()}
