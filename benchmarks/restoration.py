@@ -33,7 +33,7 @@ def scattered(shape: tuple[int, ...], share: float, seed: int = 0) -> np.ndarray
 def _text(shape: tuple[int, ...]) -> np.ndarray:
     page = Image.new("L", shape[::-1])
     for top in range(0, shape[0], 27):
-        line = "Pack my box with five dozen liquor jugs. " * (shape[1] // 100)
+        line = "Pack my box with five dozen liquor jugs. " * (shape[1] // 100 + 1)
         ImageDraw.Draw(page).text((-top % 50 - 50, top), line, 255, ImageFont.load_default(18))
     return np.asarray(page) > 0
 
