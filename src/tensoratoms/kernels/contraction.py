@@ -13,7 +13,7 @@ from tensoratoms.kernels.plans import OUTSIDE, Plan, Planner, pack, run_plan
 from tensoratoms.kernels.products import group_length, plan_work
 from tensoratoms.kernels.rows import copy_run, frozen, gather, sum_of_squares
 from tensoratoms.kernels.simd import pointer, scratch
-from tensoratoms.kernels.threads import parallel_map, spans
+from tensoratoms.kernels.threads import MACHINE_TASKS, parallel_map, spans
 
 
 class Contraction(NamedTuple):
@@ -69,7 +69,7 @@ def contract(
 
     work_each = plan_work(plan) + 4 * widest * sum(ranks)
     sums, *others = parallel_map(
-        add_up, spans(len(rows), work_each, group, most=max(2, min(8, 2**21 // length)))
+        add_up, spans(len(rows), work_each, group, most=max(2, min(MACHINE_TASKS, 2**21 // length)))
     )
     for other in others:
         sums += other

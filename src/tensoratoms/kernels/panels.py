@@ -6,7 +6,7 @@ from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.jit import kernel
 from tensoratoms.kernels.rows import copy_run, frozen, sum_of_squares
 from tensoratoms.kernels.simd import pointer, scratch
-from tensoratoms.kernels.threads import parallel_map, spans
+from tensoratoms.kernels.threads import MACHINE_TASKS, parallel_map, spans
 
 # A panel of samples is copied out, which streams it from memory, and is then multiplied from the cache.
 _ROWS, _COLUMNS = 48, 1024
@@ -26,7 +26,12 @@ def project_rows(data: np.ndarray, rows: np.ndarray, atoms: np.ndarray) -> tuple
 
     parallel_map(
         project,
-        spans(len(rows), len(atoms) * max(16, atoms.shape[1]), _TILE, min(8, max(2, len(rows) // _ROWS))),
+        spans(
+            len(rows),
+            len(atoms) * max(16, atoms.shape[1]),
+            _TILE,
+            min(MACHINE_TASKS, max(2, len(rows) // _TILE)),
+        ),
     )
     return result, energy
 
@@ -41,7 +46,7 @@ def add_weighted_rows(sums: np.ndarray, weights: np.ndarray, data: np.ndarray, r
 
     columns = data.shape[1]
     parallel_map(
-        add, spans(columns, len(rows) * max(16, len(sums)), 64, min(16, max(2, columns // _COLUMNS)))
+        add, spans(columns, len(rows) * max(16, len(sums)), 64, min(MACHINE_TASKS, max(2, columns // 256)))
     )
 
 

@@ -10,7 +10,7 @@ from tensoratoms.kernels.jit import kernel
 from tensoratoms.kernels.plans import Plan, chain_plan, pack, run_plan
 from tensoratoms.kernels.rows import frozen, gather, sum_of_squares
 from tensoratoms.kernels.simd import pointer, scratch
-from tensoratoms.kernels.threads import parallel_map, spans
+from tensoratoms.kernels.threads import MACHINE_TASKS, parallel_map, spans
 
 # Samples are multiplied in groups that stay in the first two caches.
 _GROUP_ENTRIES = 8192
@@ -87,7 +87,7 @@ def multiply_rows(
             frozen(data), rows[span], plan.steps, plan.work, packed, group, flat[span], energy[span], work
         )
 
-    parallel_map(multiply, spans(len(rows), plan_work(plan)))
+    parallel_map(multiply, spans(len(rows), plan_work(plan), most=MACHINE_TASKS))
     return result, energy
 
 

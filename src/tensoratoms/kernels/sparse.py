@@ -41,7 +41,7 @@ class FactorTable:
             self._pack(mode)
 
     def _pack(self, mode: int) -> None:
-        factor = np.require(self.factors[mode], np.float64, "CW")
+        factor = np.require(self.factors[mode], np.float64, ("C", "W"))
         share = 1e-10 if self.rows.dtype == np.float32 else 1e-60
         _pack(factor, share, self.rows[self.offsets[mode] :], np.zeros(factor.shape[1]))
 

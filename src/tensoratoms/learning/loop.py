@@ -12,7 +12,7 @@ from tensoratoms.learning.sparse import SparseSettings, adapted, sparse_sweep
 from tensoratoms.learning.start import pilot_length, start
 from tensoratoms.learning.state import SCALE_SAMPLES, Settings, State
 from tensoratoms.learning.step import measure, step
-from tensoratoms.learning.sweeps import ROUNDING, TUNE, objective, sweep, sweep_tolerance, trial_factors
+from tensoratoms.learning.sweeps import ROUNDING, objective, sweep, sweep_tolerance, trial_factors
 from tensoratoms.sources.base import Source
 from tensoratoms.sources.feed import Feed, windows_between
 from tensoratoms.sources.gate import Window
@@ -128,12 +128,12 @@ def _batch_size(settings: Settings, state: State, length: int) -> int:
     """Automatic batches grow with the schedule's memory, so that each moves the statistics by as much."""
     if isinstance(settings.batch_size, int):
         return settings.batch_size
-    least = min(TUNE.get("least", _SMALLEST_BATCH) * state.lanes, max(1, length // 8))
+    least = min(_SMALLEST_BATCH * state.lanes, max(1, length // 8))
     if isinstance(settings, SparseSettings):
         least = max(least, settings.step_length)
-    size = max(least, int(settings.schedule.memory(state.clock(settings)) * TUNE.get("share", 0.25)))
+    size = max(least, int(settings.schedule.memory(state.clock(settings)) * 0.25))
     if state.head:  # After a converged start the factors hardly move, and short steps would only cost time.
-        size = max(size, min(state.head * 4, length // 4))
+        size = max(size, min(4 * max(state.head, settings.piece_length), length // 4))
     size, left = min(size, 16 * settings.piece_length * state.lanes), length - state.position
     return left if left < 1.5 * size else size
 

@@ -1,7 +1,5 @@
 """Full-batch steps, sped up by extrapolating the factors. A step that raises the objective is undone."""
 
-from typing import Any
-
 import numpy as np
 
 from tensoratoms.learning.state import Settings, State
@@ -12,7 +10,6 @@ _LOOSEST = 4e-3
 _MOST_THINNING_SWEEPS = 40
 # The residual is a difference of sums of squares, and this share of them is its rounding.
 ROUNDING = 1e-13
-TUNE: dict[str, Any] = {}
 
 
 def objective(settings: Settings, state: State, batch: Batch) -> float:
@@ -31,7 +28,7 @@ def sweep_tolerance(settings: Settings, count: int) -> float:
     if settings.tol is not None:
         return settings.tol
     rank = max(settings.form.ranks)
-    return min(max(count * (settings.layout.size + rank**2) * rank / 1e10, TUNE.get("floor", 1e-4)), _LOOSEST)
+    return min(max(count * (settings.layout.size + rank**2) * rank / 1e10, 1e-4), _LOOSEST)
 
 
 def trial_factors(state: State) -> list[np.ndarray]:
@@ -50,7 +47,7 @@ def sweep(settings: Settings, state: State, batch: Batch, tol: float) -> None:
         state.work += count
         search = state.search = {**search, "losses": (*search["losses"], search["losses"][-1])}
         if search["momentum"]:
-            search.update(trial=state.factors, momentum=0.0, run=search["run"] // TUNE.get("cut", 2))
+            search.update(trial=state.factors, momentum=0.0, run=search["run"] // 2)
         else:  # Modes that are updated side by side can overshoot together.
             trial = [(new + old) / 2 for new, old in zip(search["trial"], search["base"], strict=True)]
             search.update(trial=dictionary.feasible(trial), length=search["length"] / 2)
@@ -65,11 +62,11 @@ def sweep(settings: Settings, state: State, batch: Batch, tol: float) -> None:
         stats,
         np.inf,
         state.ridge(settings),
-        TUNE.get("sweeps", 3 if count * settings.layout.size > 1 << 17 else 1),
+        3 if count * settings.layout.size > 1 << 17 else 1,
     )
     state.record(count, stats.totals)
     losses, run = (*(search["losses"] if search else ()), loss), search["run"] + 1 if search else 0
-    momentum = run / (run + TUNE.get("k", 3)) if monotone else 0.0
+    momentum = run / (run + 3) if monotone else 0.0
     trial = state.factors
     if momentum:
         ahead = [new + momentum * (new - old) for new, old in zip(state.factors, previous, strict=True)]
@@ -97,5 +94,5 @@ def sweep(settings: Settings, state: State, batch: Batch, tol: float) -> None:
 
 def _spread(losses: tuple[float, ...]) -> float:
     """How much the last third of the sweeps changed the objective. One sweep can gain little by chance."""
-    recent = losses[-2 - len(losses) // 3 :]
+    recent = losses[-2 - (len(losses) - 1) // 3 :]
     return max(recent) - min(recent) if len(losses) > 1 else np.inf

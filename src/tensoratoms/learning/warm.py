@@ -12,7 +12,7 @@ from tensoratoms.kernels.products import multi_mode_dot, multiply_rows
 from tensoratoms.kernels.rows import row_energies
 from tensoratoms.learning.state import Settings, State
 from tensoratoms.learning.step import Batch, measure
-from tensoratoms.learning.sweeps import TUNE, sweep, sweep_tolerance, trial_factors
+from tensoratoms.learning.sweeps import sweep, sweep_tolerance, trial_factors
 from tensoratoms.models.algebraic import algebraic_factors
 from tensoratoms.models.cp import CPDictionary
 from tensoratoms.models.pilot import PilotCP
@@ -22,8 +22,10 @@ from tensoratoms.models.statistics import Statistics
 from tensoratoms.sources.gate import Layout, Piece, Window
 
 PILOT_ENTRIES = 1 << 22
-_MOST_SWEEPS = 600
+_MOST_SWEEPS, _TRIAL_SWEEPS = 600, 12
 _ROUGH_TOLERANCE = 3e-3
+# A direct start is past the plateaus, where a small gain could be taken for the end.
+_DIRECT_TOLERANCE = 1e-3
 
 Bases = list[np.ndarray | None]
 
@@ -84,7 +86,9 @@ def warmed(
     pilot = _with_fewer_rows(whole, rng)
     if pilot is not whole:
         state.factors = _carried(state, whole, pilot)
-    state = _in_stages(pilot, _algebraic(pilot, state), tol)
+    if (direct := _algebraic(pilot, state)) is not state and settings.tol is None:
+        tol = max(tol, _DIRECT_TOLERANCE)
+    state = _in_stages(pilot, direct, tol)
     if pilot is not whole:
         state.factors = _carried(state, pilot, whole)
         state.factors = state.dictionary(whole.settings).updated(state.stats, np.inf, 0.0)
@@ -99,8 +103,8 @@ def _in_stages(pilot: _Pilot, state: State, tol: float) -> State:
     settings, count = pilot.settings, len(pilot.samples)
     rank, tol = max(settings.form.ranks), max(tol, sweep_tolerance(settings, count))
     staged = count >= 32 * rank and pilot.samples.size > 1 << 17
-    rough = pilot.first(max(count // TUNE.get("part", 8), 8 * rank)) if staged else pilot
-    rough_tol = max(tol, TUNE.get("tol0", _ROUGH_TOLERANCE)) if staged else tol
+    rough = pilot.first(max(count // 8, 8 * rank)) if staged else pilot
+    rough_tol = max(tol, _ROUGH_TOLERANCE) if staged else tol
     state, batch = rough.converge(state, rough_tol)
     if len(settings.code_shape) == 1 and rank > 1:
         state = _swap_weak_atoms(rough, state, batch, rough_tol)
@@ -109,22 +113,19 @@ def _in_stages(pilot: _Pilot, state: State, tol: float) -> State:
 
 def _swap_weak_atoms(pilot: _Pilot, state: State, batch: Batch, tol: float) -> State:
     """Leave a local minimum of CP: move a weak atom to the worst residual, and keep that if it pays."""
-    failures = 0
     for _ in range(pilot.settings.form.ranks[0]):
-        loss, dictionary = (
-            state.stats.totals.residual,
-            state.dictionary(pilot.settings, batch.dictionary.dtype),
-        )
+        loss = state.stats.totals.residual
+        dictionary = state.dictionary(pilot.settings, batch.dictionary.dtype)
         worth = importance(dictionary, state.stats)
-        weak = int(np.argsort(worth)[failures])
+        if worth.min() > loss:
+            break
         stats = Statistics({name: value.copy() for name, value in state.stats.items()})
-        if worth[weak] > loss or (factors := batch.restarted(dictionary, stats, [(0, weak)], 0.0)) is None:
+        if (factors := batch.restarted(dictionary, stats, [(0, int(worth.argmin()))], 0.0)) is None:
             break
-        trial, _ = pilot.converge(replace(state, factors=factors), tol, most=TUNE.get("trial", 12))
-        if trial.stats.totals.residual < loss * (1 - 2e-3):
-            state, batch = pilot.converge(trial, tol)
-        elif (failures := failures + 1) >= TUNE.get("failures", 1):
+        trial, _ = pilot.converge(replace(state, factors=factors), tol, most=_TRIAL_SWEEPS)
+        if trial.stats.totals.residual >= loss * (1 - 2e-3):
             break
+        state, batch = pilot.converge(trial, tol)
     return state
 
 
@@ -144,9 +145,9 @@ def _algebraic(pilot: _Pilot, state: State) -> State:
 def _compressed(pilot: _Pilot, more: Callable[[int], Iterable[Piece]], rng: np.random.Generator) -> _Pilot:
     """Project long modes on their leading vectors, of which CP's columns are nearly combinations."""
     (count, *shape), rank = pilot.samples.shape, pilot.settings.form.ranks[0]
-    width = int(TUNE.get("width", 1.25) * rank) + 8
+    width = int(1.25 * rank) + 8
     widths = [width if size > 1.5 * width else None for size in shape]
-    if not any(widths) or pilot.samples.size <= 1 << 18:
+    if not any(widths) or (pilot.samples.size <= 1 << 18 and prod(shape) * rank <= 1 << 14):
         return pilot
     bases = leading_bases(pilot.samples, widths, rng)
     layout = Layout.merging(tuple(new or old for old, new in zip(shape, widths, strict=True)))
@@ -164,7 +165,7 @@ def _compressed(pilot: _Pilot, more: Callable[[int], Iterable[Piece]], rng: np.r
 def _with_fewer_rows(pilot: _Pilot, rng: np.random.Generator) -> _Pilot:
     """Keep some rows of each very long mode, drawn by leverage so that small, local atoms stay in sight."""
     form, bases = pilot.settings.form, list(pilot.bases)
-    most = TUNE.get("rows", 48) * form.ranks[0] + 256
+    most = 48 * form.ranks[0] + 256
     for mode, basis in enumerate(pilot.bases):
         if basis is not None and len(basis) > 2 * most and not form.sparsity[mode]:
             leverage = np.einsum("ij,ij->i", basis, basis)

@@ -16,6 +16,7 @@ from tensoratoms.sources.gate import Piece
 from tensoratoms.sources.sparse import SparseSamples
 
 _DRAWN_ENTRIES = 2048
+_LARGEST_SEEDS = 4
 
 
 class Residual:
@@ -90,6 +91,9 @@ class Residual:
         left = np.maximum(left, 0) if self.dictionary.form.positive else left
         chances = times * (left / np.where(values == 0, np.inf, values)).clip(-10, 10) ** 2
         order = np.argsort(-chances / rng.exponential(size=len(chances)))
+        # A small block of large entries holds too little of the sum of squares to be drawn often.
+        largest = np.argsort(-np.abs(left[order]), kind="stable")[:_LARGEST_SEEDS]
+        order = np.concatenate([order[largest], np.delete(order, largest)])
         # A second seed in one sample is likely to find the same atom.
         repeats = np.ones(len(order), bool)
         repeats[np.unique(owners[order], return_index=True)[1]] = False

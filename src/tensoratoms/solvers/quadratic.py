@@ -4,7 +4,7 @@ import numpy as np
 
 from tensoratoms.kernels.jit import kernel
 from tensoratoms.kernels.simd import scratch
-from tensoratoms.kernels.threads import TASK_WORK, parallel_map, spans
+from tensoratoms.kernels.threads import MACHINE_TASKS, TASK_WORK, parallel_map, spans
 from tensoratoms.solvers.active_set import solve_by_active_set
 from tensoratoms.solvers.pivoting import solve_by_pivoting, work_size
 
@@ -76,7 +76,7 @@ def solve_rows(
             lambda rows: _solve(
                 grams if len(grams) == 1 else grams[rows], linear[rows], solution[rows], *rules
             ),
-            spans(count, work_each, multiple=8, most=8),
+            spans(count, work_each, multiple=8, most=MACHINE_TASKS),
         )
     solution += 0.0  # A negative zero would show in tables.
     return solution

@@ -234,18 +234,20 @@ class SparseSource(Source):
 
     def matching(self, sample_shape: tuple[int, ...], axes: Sequence[Axis]) -> "SparseSource":
         """These samples on a model's axes: labels are matched by name, and an open-ended shape grows."""
-        own, result = [axis.labels for axis in self.axes[1:]], self
+        own: list[Any] = [axis.labels for axis in self.axes[1:]]
+        known: list[Any] = [axis.labels for axis in axes]
+        result = self
         if len(own) != len(axes):
             return self
         if self.open_ended and np.less_equal(self.sample_shape, sample_shape).all():
             result = SparseSource(replace(self.samples, sample_shape=sample_shape, _merged={}), self.axes)
-        elif all(labels is not None for labels in (*own, *(axis.labels for axis in axes))):
+        elif all(labels is not None for labels in (*own, *known)):
             if [axis.name for axis in self.axes[1:]] != [axis.name for axis in axes]:
                 raise ValueError(
                     f"The model's axes are {[axis.name for axis in axes]}, but these samples have "
                     f"{[axis.name for axis in self.axes[1:]]}. Name the same columns, in the same order."
                 )
-            if not all(map(np.array_equal, own, [axis.labels for axis in axes])):
+            if not all(map(np.array_equal, own, known)):
                 result = self._relabelled(sample_shape, axes)
         result.preprocessing = self.preprocessing
         return result
