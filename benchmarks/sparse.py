@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -109,7 +109,8 @@ def _genten_peers(tensor: Any) -> list[Peer]:
     def bounded(iterations: int) -> tuple:
         weights, factors = _clipped(run(pygenten.cp_als, 5))
         start = pyttb.ktensor([factor * weights ** (1 / len(factors)) for factor in factors])
-        guess = pygenten.make_gt_ktensor(start, copy=True)
+        with redirect_stdout(None):  # It remarks on the order of the arrays.
+            guess = pygenten.make_gt_ktensor(start, copy=True)
         model = run(pygenten.cp_opt, iterations, lower=0.0, ftol=1e-14, gtol=1e-14, init=guess)
         return model.weights, model.factor_matrices
 

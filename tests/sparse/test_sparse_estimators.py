@@ -174,9 +174,10 @@ def test_memory_follows_the_entries(model, shape):
     assert score == pytest.approx(3 * 512 * 9 / (data.data @ data.data), rel=0.01)
 
 
-def test_finds_components_that_the_pilot_lacks():
+@pytest.mark.parametrize("seed", range(3))
+def test_finds_small_blocks_in_much_noise(seed):
     data = scattered((20_000, 300, 300), 300_000)
-    assert CP(3, random_state=0).fit(data).score(data) > 0.99 * 3 * 512 * 9 / (data.data @ data.data)
+    assert CP(3, random_state=seed).fit(data).score(data) > 0.99 * 3 * 512 * 9 / (data.data @ data.data)
 
 
 def test_decompositions():

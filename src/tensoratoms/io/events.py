@@ -1,6 +1,7 @@
 """A table with one row per event, as a sparse tensor of counts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,8 @@ def _counted(
         labels = read_labels(frame[name], repeated, date_options, insist=place == 0)
         positions, distinct = axis_of(labels, every if place == 0 else None, longest)
         indices.append(positions)
-        axes.append(describe_axis(distinct.rename(name)))
+        axis = describe_axis(distinct.rename(name))
+        axes.append(replace(axis, kind="category") if place and axis.kind == "index" else axis)
     amounts = np.asarray(as_numbers(frame[values[0]]), np.float64) if values else np.ones(len(frame))
     shape = [len(np.asarray(axis.labels)) for axis in axes]
     return SparseSource(grouped(indices, amounts, shape), tuple(axes))

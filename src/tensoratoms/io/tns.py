@@ -50,12 +50,15 @@ def _read(path: Path) -> tuple[np.ndarray, np.ndarray, list[int], bool]:
     """Indices from 0, values, the shape, and whether the file states it."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with decoding(path), opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-        lines = ((number, line) for number, line in enumerate(file, 1) if line.lstrip()[:1] not in "#")
-        head = list(islice(lines, 1))
-        shape, count = (
-            _header(path, head[0][1], lines) if head and head[0][1].lstrip()[0].isalpha() else (None, None)
-        )
-        indices, values = _entries(path, lines if shape else chain(head, lines), len(shape or ()))
+        lines = ((number, line) for number, line in enumerate(file, 1) if _has_content(line))
+        number, line = next(lines, (1, ""))
+        shape: list[int] = []
+        count, rest = None, chain([line], file)
+        if line.lstrip()[:1].isalpha():
+            shape, count, number = _header(path, line, lines)
+            rest = chain(file)
+        order = len(shape) or max(2, len(line.partition("#")[0].split()) - 1)
+        indices, values = _entries(path, rest, number, order)
     if count is not None and count != len(values):
         raise damaged(path, f"its header counts {count:,} entries, and {len(values):,} follow")
     if not len(values) and not shape:
@@ -70,36 +73,43 @@ def _read(path: Path) -> tuple[np.ndarray, np.ndarray, list[int], bool]:
     return indices, values, shape or spanned, bool(shape)
 
 
-def _header(path: Path, kind: str, lines: Iterator[tuple[int, str]]) -> tuple[list[int], int]:
-    """The Tensor Toolbox's lines after the kind: the number of axes, their sizes, the number of entries."""
+def _has_content(line: str) -> bool:
+    return line.lstrip()[:1] not in ("", "#")
+
+
+def _header(path: Path, kind: str, lines: Iterator[tuple[int, str]]) -> tuple[list[int], int, int]:
+    """The shape and the number of entries that follow a Tensor Toolbox header, and the line they start on."""
     if kind.split() != ["sptensor"]:
         raise ValueError(
             f"{path} starts with {kind.strip()[:40]!r}, not with an entry or 'sptensor'. "
             "Put # before a title; export a dense tensor as .mat or as an sptensor."
         )
-    rows = [line.split() for _, line in islice(lines, 3)]
+    numbered = list(islice(lines, 3))
+    rows = [line.split() for _, line in numbered]
     numeric = len(rows) == 3 and all(word.isdecimal() for word in chain(*rows))
     if not numeric or rows[0] != [str(len(rows[1]))] or len(rows[2]) != 1 or len(rows[1]) < 2:
         raise damaged(path, "'sptensor' needs three more lines: two or more axes, their sizes, the entries")
-    return list(map(int, rows[1])), int(rows[2][0])
+    return list(map(int, rows[1])), int(rows[2][0]), numbered[-1][0] + 1
 
 
-def _entries(path: Path, lines: Iterator[tuple[int, str]], order: int) -> tuple[np.ndarray, np.ndarray]:
+def _entries(path: Path, lines: Iterator[str], first: int, order: int) -> tuple[np.ndarray, np.ndarray]:
     indices, values = [], []
     while block := list(islice(lines, _LINES_AT_ONCE)):
-        order = order or max(2, len(block[0][1].partition("#")[0].split()) - 1)
-        if (table := _parsed([line for _, line in block], order)) is None:
-            number, line = next(each for each in block if _parsed([each[1]], order) is None)
+        if (table := _parsed(block, order)) is None:
+            number, line = next(each for each in enumerate(block, first) if _parsed([each[1]], order) is None)
             raise ValueError(
                 f"Cannot read line {number} of {path}, {line.strip()[:60]!r}, as {order} whole numbers "
                 f"from 1 to {LONGEST_AXIS:,} and a value. {_ADVICE}"
             )
         indices.append(table[:, :-1].astype(np.int32))
         values.append(table[:, -1].copy())
+        first += len(block)
     return _joined(indices or [np.empty((0, order), np.int32)]), _joined(values or [np.empty(0)])
 
 
 def _parsed(lines: list[str], order: int) -> np.ndarray | None:
+    if not any(map(_has_content, lines)):
+        return np.empty((0, order + 1))
     try:
         table = np.loadtxt(lines, ndmin=2)
     except ValueError:
