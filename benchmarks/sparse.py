@@ -131,7 +131,7 @@ def _pyttb_peers(tensor: Any) -> list[Peer]:
         model = pyttb.cp_als(tensor, RANK, stoptol=0, maxiters=iterations, printitn=0)[0]
         return model.weights, model.factor_matrices
 
-    return [Peer("pyttb cp_als, unconstrained", solve, (3, 5, 8))]
+    return [Peer("pyttb cp_als, unconstrained", solve, (3, 5, 8, 16))]
 
 
 def _contests(

@@ -92,7 +92,10 @@ class Residual:
         chances = times * (left / np.where(values == 0, np.inf, values)).clip(-10, 10) ** 2
         order = np.argsort(-chances / rng.exponential(size=len(chances)))
         # A small block of large entries holds too little of the sum of squares to be drawn often.
-        largest = np.argsort(-np.abs(left[order]), kind="stable")[:_LARGEST_SEEDS]
+        # First atoms should be broad, so it is left to the later searches.
+        largest = np.argsort(-np.abs(left[order]), kind="stable")[
+            : 0 if self.codes is None else _LARGEST_SEEDS
+        ]
         order = np.concatenate([order[largest], np.delete(order, largest)])
         # A second seed in one sample is likely to find the same atom.
         repeats = np.ones(len(order), bool)
