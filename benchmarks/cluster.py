@@ -36,14 +36,14 @@ def _loopback_bytes() -> int:
 
 
 def _per_step(model: Any, source: Any, client: Any) -> tuple[float, float]:
-    """The median seconds and bytes of a step of two samples, which is all overhead."""
+    """The median seconds and bytes of a step of 16 samples, which is nearly all overhead."""
     marks: list[tuple[float, int]] = []
 
     def mark(progress: Any) -> bool:
         marks.append((time.perf_counter(), _loopback_bytes()))
         return len(marks) == 50
 
-    model.set_params(batch_size=2, init="random", callback=mark).fit(source, client=client)
+    model.set_params(batch_size=16, init="random", callback=mark).fit(source, client=client)
     seconds, sent = np.median(np.diff(marks, axis=0), axis=0)
     return seconds, sent
 

@@ -104,7 +104,8 @@ def _slices_race(case: str, tensor: np.ndarray, rank: int) -> Iterator[Result]:
         peer_seconds, peer_error, name = min(run for run in runs if run[1] <= enough)
         times = seconds / len(stream), peer_seconds / len(stream)
         qualities = f"error {error:.5g}", f"error {peer_error:.5g}"
-        yield Result(f"Streaming CP: {case}", f"{library} {name}", *times, *qualities, "per slice")
+        note = f"per slice; our error is {error / peer_error - 1:+.1%} against the peer's"
+        yield Result(f"Streaming CP: {case}", f"{library} {name}", *times, *qualities, note)
 
 
 @race("streaming-cp")

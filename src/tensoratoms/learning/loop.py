@@ -128,7 +128,7 @@ def _batch_size(settings: Settings, state: State, length: int) -> int:
     """Automatic batches grow with the schedule's memory, so that each moves the statistics by as much."""
     if isinstance(settings.batch_size, int):
         return settings.batch_size
-    least = min(_SMALLEST_BATCH * state.lanes, max(1, length // 8))
+    least = min(_SMALLEST_BATCH, max(1, length // 8))
     if isinstance(settings, SparseSettings):
         least = max(least, settings.step_length)
     size = max(least, int(settings.schedule.memory(state.clock(settings)) * 0.25))
