@@ -44,7 +44,7 @@ def _race(data: Path, missing: float) -> Iterator[Result]:
                 + ", half missing" * bool(missing)
             )
             name = "SPAMS lassoMask" if missing else "SPAMS lasso"
-            yield Result(case, name, seconds, peer_seconds, f"gap {ours / exact - 1:.1e}", "exact")
+            yield Result(case, name, seconds, peer_seconds, f"gap {ours / exact - 1:.1e}", "LARS")
 
 
 @race("lasso")

@@ -32,10 +32,9 @@ def _free_peers(train: np.ndarray, rank: tuple[int, ...]) -> list[Peer]:
             core = core.ttm(factors[-1], mode, transpose=True) if mode else core
         return factors
 
-    variants = [("random", "truncated_svd", (1, 2, 3, 5)), ("random", "randomized_svd", (1, 2, 3, 5))]
-    variants += [("svd", "randomized_svd", (0, 1, 8))]
+    # A start from full SVDs, or randomised ones, takes TensorLy several times as long to the same error.
     peers = [
-        Peer(f"TensorLy ({init}, {svd})", partial(tensorly, init, svd), caps) for init, svd, caps in variants
+        Peer("TensorLy (random, truncated_svd)", partial(tensorly, "random", "truncated_svd"), (1, 2, 3, 5))
     ]
     return [*peers, Peer("pyttb (sequential HOSVD)", hosvd, (1,))]
 

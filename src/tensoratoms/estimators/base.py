@@ -161,7 +161,7 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
         return tags
 
     def _resolve(self, sample_shape: tuple[int, ...]) -> Settings:
-        return resolve(self._model, vars(self), sample_shape)
+        return resolve(self._model, self.__dict__, sample_shape)
 
     def _current_settings(self) -> Settings:
         """The settings for going on. They are resolved again only if a parameter was set."""
@@ -184,7 +184,7 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
         return source
 
     def _describe(self, X: Any, source: Source) -> None:
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "iloc"):
             validate_data(self, X, skip_check_array=True)
         self.n_features_in_, self.axes_, self.preprocessing_ = (

@@ -11,7 +11,7 @@ from tensoratoms.learning.state import HISTORY_ROWS, SCALE_SAMPLES, State
 from tensoratoms.models.statistics import Statistics
 from tensoratoms.sources.base import Axis
 
-_SCHEDULES = {"Power": Power, "HalfLife": HalfLife}
+_SCHEDULES: dict[str, Any] = {"Power": Power, "HalfLife": HalfLife}
 
 
 def _padded(values: Any, shape: tuple[int, ...]) -> np.ndarray:

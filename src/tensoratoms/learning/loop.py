@@ -1,6 +1,6 @@
 """The online loop: over a source that can be reread, or over batches that come once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -41,7 +41,7 @@ def learn_once(settings: Settings, state: State, source: Source, first: int = 0)
         yield state
 
 
-def learn(settings: Settings, state: State, samples: Samples) -> Iterator[State]:
+def learn(settings: Settings, state: State, samples: Samples) -> Generator[State, None, None]:
     """Yield the state after each step of a fit. A state that was saved on the way goes on from there."""
     if state.lanes != samples.lanes:  # The shuffle is another one, so an unfinished pass starts again.
         state = replace(state, lanes=samples.lanes, position=0, halfway=None)

@@ -40,6 +40,14 @@ class Settings:
     # The estimator's own parameters that these came from.
     parameters: dict[str, Any] = field(default_factory=dict)
 
+    @cached_property
+    def finds_subspaces(self) -> bool:
+        """Whether the fit is a subspace iteration, which has no plateaus and starts near its end."""
+        form = self.form
+        free = all(constraint in (None, "orthogonal") for constraint in form.constraints)
+        tucker = self.code_shape == form.ranks
+        return tucker and free and not (form.penalized or form.positive or any(form.sparsity))
+
     @property
     def starts_warm(self) -> bool:
         return isinstance(self.init, str) and self.init == "auto" and not self.form.penalized

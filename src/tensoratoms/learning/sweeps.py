@@ -27,8 +27,8 @@ def sweep_tolerance(settings: Settings, count: int) -> float:
     """Cheap sweeps go on for longer."""
     if settings.tol is not None:
         return settings.tol
-    rank = max(settings.form.ranks)
-    return min(max(count * (settings.layout.size + rank**2) * rank / 1e10, 1e-4), _LOOSEST)
+    rank, tightest = max(settings.form.ranks), 2e-3 if settings.finds_subspaces else 1e-4
+    return min(max(count * (settings.layout.size + rank**2) * rank / 1e10, tightest), _LOOSEST)
 
 
 def trial_factors(state: State) -> list[np.ndarray]:

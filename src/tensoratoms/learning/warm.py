@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -80,6 +81,9 @@ def warmed(
     state = replace(state, mean=None)
     # The pilot need not be much closer to its own optimum than the fit that follows it.
     tol = sweep_tolerance(settings, max(len(values), state.length)) / (4 if settings.tol is None else 1)
+    if settings.finds_subspaces and complete:
+        # The SVD start needs little more, and the sweeps of a small fit are the same as ours.
+        return state if 0 < state.length <= len(values) else pilot.converge(state, tol, most=3)[0]
     if settings.model is not CPDictionary or not complete:
         return _in_stages(pilot, state, tol)
     whole = _compressed(pilot.seen_through(pilot.bases), more, rng)
@@ -147,7 +151,7 @@ def _compressed(pilot: _Pilot, more: Callable[[int], Iterable[Piece]], rng: np.r
     (count, *shape), rank = pilot.samples.shape, pilot.settings.form.ranks[0]
     width = int(1.25 * rank) + 8
     widths = [width if size > 1.5 * width else None for size in shape]
-    if not any(widths) or (pilot.samples.size <= 1 << 18 and prod(shape) * rank <= 1 << 14):
+    if not any(widths) or pilot.samples.size <= 1 << 18:
         return pilot
     bases = leading_bases(pilot.samples, widths, rng)
     layout = Layout.merging(tuple(new or old for old, new in zip(shape, widths, strict=True)))
@@ -176,9 +180,8 @@ def _with_fewer_rows(pilot: _Pilot, rng: np.random.Generator) -> _Pilot:
     if all(basis is None for basis in thinned):
         return pilot
     # The kept rows are no longer quite orthonormal, so they see another sum of squares.
-    seen = multi_mode_dot(
-        pilot.samples, [None if rows is None else np.linalg.qr(rows, "r") for rows in thinned]
-    )
+    roots: list[Any] = [None if rows is None else np.linalg.qr(rows, "r") for rows in thinned]
+    seen = multi_mode_dot(pilot.samples, roots)
     return replace(pilot, lost=pilot.lost + row_energies(seen) - row_energies(pilot.samples)).seen_through(
         bases
     )

@@ -22,7 +22,7 @@ def rank_one(
     wanted = np.maximum(flat, 0) if form.positive else flat
     target = wanted[np.argmax(np.einsum("ij,ij->i", wanted, wanted))].reshape(residual.shape[1:])
     peak = np.unravel_index(np.argmax(np.abs(target)), target.shape)
-    seen = [np.eye(1, size, at)[0] for size, at in zip(target.shape, peak, strict=True)]
+    seen = [np.eye(1, size, int(at))[0] for size, at in zip(target.shape, peak, strict=True)]
     columns = list(seen)
     for _ in range(3):
         for mode, constraint in enumerate(form.constraints):

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from math import prod
 
 import numpy as np
+import scipy.linalg
 
 from tensoratoms.kernels.products import multi_mode_dot
 from tensoratoms.models.base import Form, column_norms
 from tensoratoms.models.restart import rank_one
+from tensoratoms.solvers.quadratic import solve_rows
 
 METHODS = ("auto", "random", "dct", "extreme")
 _EXTREME_SAMPLES, _EXTREME_SHARE = 1000, 0.03
@@ -44,17 +46,17 @@ def first_factors(
         return [start]
     if not separable:
         return random
-    signed = [rank if rule != "nonnegative" and rank <= size else None for size, rank, rule in modes]
-    return [
-        basis
-        if basis is not None
-        else _blocks(size, rank) + 0.01 * noise
-        if constraint == "nonnegative"
-        else _cosines(size, rank, constraint)
-        for basis, noise, (size, rank, constraint) in zip(
-            leading_bases(samples, signed, rng), random, modes, strict=True
-        )
-    ]
+    bases = leading_bases(samples, [rank if rank <= size else None for size, rank, _ in modes], rng)
+    factors = []
+    for mode, (basis, (size, rank, constraint)) in enumerate(zip(bases, modes, strict=True)):
+        if constraint == "nonnegative":
+            start = (
+                _blocks(size, rank) if basis is None else _anchored(_fibres(samples, mode, 512, rng), basis)
+            )
+            factors.append(start + 0.01 * random[mode])
+        else:
+            factors.append(_cosines(size, rank, constraint) if basis is None else basis)
+    return factors
 
 
 def leading_bases(samples: np.ndarray, ranks: Sequence[int | None], rng: np.random.Generator) -> list:
@@ -139,6 +141,15 @@ def _blocks(size: int, rank: int) -> np.ndarray:
     edges, entries = np.arange(rank + 1) * (size / rank), np.arange(size)[:, None]
     overlap = np.maximum(np.minimum(edges[1:], entries + 1) - np.maximum(edges[:-1], entries), 0)
     return overlap / column_norms(overlap)
+
+
+def _anchored(fibres: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Each column owns one of a mode's most distinct rows, and the other rows are nonnegative mixtures of those."""
+    scores = fibres @ basis
+    rows = basis @ np.linalg.qr(scores, "r").T
+    anchors = rows[scipy.linalg.qr(rows.T, mode="r", pivoting=True)[1][: basis.shape[1]]]
+    columns = solve_rows(anchors @ anchors.T, rows @ anchors.T, positive=True)
+    return columns / np.maximum(column_norms(columns), 1e-300)
 
 
 def _repaired(given: np.ndarray, spare: np.ndarray, constraint: str | None, separable: bool) -> np.ndarray:

@@ -55,7 +55,10 @@ class Statistics(dict[str, np.ndarray]):
 
 def blended(old: np.ndarray | None, new: np.ndarray | None, keep: float, scale: float) -> np.ndarray:
     """`keep * old + scale * new`, in the memory of `new`. `old` stays as it is."""
-    new = np.zeros(np.shape(old)) if new is None else np.ascontiguousarray(new)
+    if new is None:
+        assert old is not None
+        new = np.zeros(old.shape)
+    new = np.ascontiguousarray(new)
     _blend(new.ravel(), new.ravel() if old is None else old.ravel(), 0.0 if old is None else keep, scale)
     return new
 

@@ -8,6 +8,7 @@ from math import prod
 
 import numpy as np
 
+from tensoratoms.kernels.jit import kernel
 from tensoratoms.sources.arrays import ArraySource
 from tensoratoms.sources.base import Source
 from tensoratoms.sources.gate import Window
@@ -51,18 +52,24 @@ def mixes_well(source: Source) -> bool:
 
 def permuted(positions: np.ndarray, length: int, keys: np.ndarray) -> np.ndarray:
     """Entries of a random permutation of `range(length)` that is never stored: a Feistel cipher."""
-    bits = max(1, -(-(length - 1).bit_length() // 2))
-    mask, values = np.uint64((1 << bits) - 1), positions.astype(np.uint64)
-    pending = np.arange(len(values))
-    while len(pending):  # Values past the end are enciphered again until they fall inside.
-        left, right = values[pending] >> np.uint64(bits), values[pending] & mask
-        for key in keys:
-            mixed = (right + key) * np.uint64(0x9E3779B97F4A7C15)
-            mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-            left, right = right, left ^ ((mixed >> np.uint64(32)) & mask)
-        values[pending] = left << np.uint64(bits) | right
-        pending = pending[values[pending] >= length]
+    values = positions.astype(np.uint64)
+    _encipher(values, np.uint64(length), np.uint64(max(1, -(-(length - 1).bit_length() // 2))), keys)
     return values.astype(np.intp)
+
+
+@kernel
+def _encipher(values: np.ndarray, length: np.uint64, bits: np.uint64, keys: np.ndarray) -> None:
+    mask = (np.uint64(1) << bits) - np.uint64(1)
+    for index in range(len(values)):
+        while True:  # A value past the end is enciphered again until it falls inside.
+            left, right = values[index] >> bits, values[index] & mask
+            for key in keys:
+                mixed = (right + key) * np.uint64(0x9E3779B97F4A7C15)
+                mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
+                left, right = right, left ^ ((mixed >> np.uint64(32)) & mask)
+            values[index] = left << bits | right
+            if values[index] < length:
+                break
 
 
 def windows_between(source: Source, begin: int, end: int, length: int, first: int = 0) -> Iterator[Window]:
