@@ -55,7 +55,9 @@ def test_readme_commands(run, tmp_path, monkeypatch):
     weather = pd.MultiIndex.from_product([days, ["north", "south"]], names=["date", "station"])
     pd.DataFrame({"rain": rng.random(200)}, weather).to_csv("weather.csv")
     words = [
-        f"{first}{second}" for first in ("sun", "moon", "star") for second in ("light", "rise", "set", "dust")
+        f"{first}{second}"
+        for first in ("sun", "moon", "star", "day", "sky", "sea")
+        for second in ("light", "rise", "set", "dust")
     ]
     texts = [" ".join(rng.choice(words, 4)) for _ in range(600)]
     pd.DataFrame({"date": days.repeat(6), "text": texts}).to_csv("headlines.csv", index=False)

@@ -24,7 +24,7 @@ from tensoratoms.sources.gate import Layout, Piece, Window
 
 PILOT_ENTRIES = 1 << 22
 _MOST_SWEEPS, _TRIAL_SWEEPS = 600, 12
-_ROUGH_TOLERANCE = 3e-3
+_ROUGH_TOLERANCE, _PILOT_TOLERANCE = 4e-3, 2e-3
 # A direct start is past the plateaus, where a small gain could be taken for the end.
 _DIRECT_TOLERANCE = 1e-3
 
@@ -105,7 +105,7 @@ def warmed(
 def _in_stages(pilot: _Pilot, state: State, tol: float) -> State:
     """Early sweeps are far from the answer, and get there as fast on an eighth of the samples."""
     settings, count = pilot.settings, len(pilot.samples)
-    rank, tol = max(settings.form.ranks), max(tol, sweep_tolerance(settings, count))
+    rank, tol = max(settings.form.ranks), max(tol, min(sweep_tolerance(settings, count), _PILOT_TOLERANCE))
     staged = count >= 32 * rank and pilot.samples.size > 1 << 17
     rough = pilot.first(max(count // 8, 8 * rank)) if staged else pilot
     rough_tol = max(tol, _ROUGH_TOLERANCE) if staged else tol
