@@ -37,6 +37,7 @@ def race(name: str) -> Callable[[Race], Race]:
 
 def timed(call: Callable[[], Any], warm: bool = True) -> tuple[float, Any]:
     """The median time of three calls, and the last result. A call of over five seconds is timed once."""
+    time.sleep(0.2)  # BLAS threads spin for a while after their last call, which would slow whoever is next.
     if warm:
         call()
     seconds: list[float] = []

@@ -28,8 +28,14 @@ class Contraction(NamedTuple):
 @lru_cache(256)
 def _leave_one_out(shape: tuple[int, ...], ranks: tuple[int, ...], project: bool) -> tuple[Plan, Any, int]:
     """Plan the products along all modes but one, for each mode, sharing their common beginnings."""
-    planner = Planner(shape, ranks)
-    order, source, places = planner.order, OUTSIDE, {}
+    plans = (_in_order(shape, ranks, project, order) for order in Planner(shape, ranks).orders())
+    return min(plans, key=lambda planned: planned[0].vector_operations())
+
+
+def _in_order(
+    shape: tuple[int, ...], ranks: tuple[int, ...], project: bool, order: tuple[int, ...]
+) -> tuple[Plan, Any, int]:
+    planner, source, places = Planner(shape, ranks), OUTSIDE, {}
     for index, mode in enumerate(order):
         places[mode] = planner.add(source, set(order[:index]), order[index + 1 :])
         if project or mode != order[-1]:

@@ -1,7 +1,8 @@
 """Chains of mode products: planned once in Python, run inside kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import permutations
 from math import prod
 from typing import Any, NamedTuple
 
@@ -21,6 +22,12 @@ class Plan(NamedTuple):
     steps: np.ndarray
     work: int
 
+    def vector_operations(self) -> int:
+        return sum(
+            leading * old * (-(-new // 16) if trailing == 1 else new * -(-trailing // 16))
+            for _, _, leading, old, new, trailing, _ in self.steps.tolist()
+        )
+
 
 class Planner:
     """Plans products of an array of `shape` (and `lanes` trailing entries) with the matrices of `pack`."""
@@ -30,8 +37,8 @@ class Planner:
         self.sizes = {mode: size for mode, size in enumerate(sizes) if size is not None}
         self.offsets = np.cumsum([0, *(old * (new or 0) for old, new in zip(shape, sizes, strict=True))])
         self.steps: list[tuple[int, ...]] = []
-        # Exchanging two neighbours in this order never saves work. Of equals, leading modes vectorise best.
-        self.order = sorted(self.sizes, key=lambda mode: round(1 / shape[mode] - 1 / self.sizes[mode], 2))
+        # Exchanging two neighbours in this order never saves work.
+        self.order = sorted(self.sizes, key=lambda mode: 1 / shape[mode] - 1 / self.sizes[mode])
 
     def add(self, source: int, done: set[int], modes: Sequence[int], outside: bool = False) -> int:
         """Multiply along `modes` what has been multiplied along `done`; return where the result lies."""
@@ -45,6 +52,10 @@ class Planner:
                 self.work += -(-prod(shape) * self.lanes // 16) * 16
         return source
 
+    def orders(self) -> Iterable[tuple[int, ...]]:
+        """The orders worth trying: vectors that stay half empty can upset the one that is best on paper."""
+        return permutations(self.order) if len(self.order) <= 4 else [tuple(self.order)]
+
     def plan(self) -> Plan:
         return Plan(np.array(self.steps, np.intp).reshape(-1, 7), self.work)
 
@@ -52,9 +63,13 @@ class Planner:
 @lru_cache(256)
 def chain_plan(shape: tuple[int, ...], sizes: tuple[int | None, ...], lanes: int = 1) -> Plan:
     """From the input to the output through every mode whose new size is not None."""
-    planner = Planner(shape, sizes, lanes)
-    planner.add(OUTSIDE, set(), planner.order, outside=True)
-    return planner.plan()
+
+    def planned(order: tuple[int, ...]) -> Plan:
+        planner = Planner(shape, sizes, lanes)
+        planner.add(OUTSIDE, set(), order, outside=True)
+        return planner.plan()
+
+    return min(map(planned, Planner(shape, sizes, lanes).orders()), key=Plan.vector_operations)
 
 
 def pack(matrices: Sequence[np.ndarray | None], dtype: Any) -> np.ndarray:
