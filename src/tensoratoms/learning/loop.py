@@ -14,7 +14,7 @@ from tensoratoms.learning.state import SCALE_SAMPLES, Settings, State
 from tensoratoms.learning.step import measure, step
 from tensoratoms.learning.sweeps import ROUNDING, objective, sweep, sweep_tolerance, trial_factors
 from tensoratoms.sources.base import Source
-from tensoratoms.sources.feed import Feed, windows_between
+from tensoratoms.sources.feed import Feed, in_memory, windows_between
 from tensoratoms.sources.gate import Window
 
 MOST_EPOCHS = 1000
@@ -93,7 +93,12 @@ def _begin(settings: Settings, state: State, source: Source) -> State:
             add_to_scale(settings, state, next(feed.take(SCALE_SAMPLES)))
     count = pilot_length(settings)
     feed = Feed(source, min(length, count), (state.seed, 0), ahead=False)
-    return start(settings, state, joined(feed.take(count)), feed.take, not _measures_first(settings))
+    # Who asks for one pass over a file does not want much of it decoded twice.
+    most = len(source) // 32 if settings.max_epochs == 1 and not in_memory(source) else len(source)
+    pilot = joined(feed.take(count))
+    return start(
+        settings, state, pilot, lambda more: feed.take(min(more, most)), not _measures_first(settings)
+    )
 
 
 def joined(windows: Iterable[Window]) -> Window:

@@ -144,7 +144,6 @@ class Feed:
         capacity = max(self.piece, min(_MIXING_BYTES // _sample_bytes(source), 4 * _LONGEST_TABLE))
 
         def read(runs: list[tuple[int, int]]) -> Window:
-            runs = sorted(runs)
             numbers = np.concatenate([np.arange(*run) for run in runs])
             raw, filled = np.empty((len(numbers), *source.sample_shape), source.dtype), 0
             for first, last in runs:
