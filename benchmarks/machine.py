@@ -25,8 +25,20 @@ def _multiply_add(values: np.ndarray, rounds: int) -> None:
     a, b, c, d, e = x, x + x, x * x, x - scale, x + scale
     f, g, h, i, j = a + b, b + c, c + d, d + e, e + a
     for _ in range(rounds):
-        a, b, c, d, e = fma(a, scale, x), fma(b, scale, x), fma(c, scale, x), fma(d, scale, x), fma(e, scale, x)
-        f, g, h, i, j = fma(f, scale, x), fma(g, scale, x), fma(h, scale, x), fma(i, scale, x), fma(j, scale, x)
+        a, b, c, d, e = (
+            fma(a, scale, x),
+            fma(b, scale, x),
+            fma(c, scale, x),
+            fma(d, scale, x),
+            fma(e, scale, x),
+        )
+        f, g, h, i, j = (
+            fma(f, scale, x),
+            fma(g, scale, x),
+            fma(h, scale, x),
+            fma(i, scale, x),
+            fma(j, scale, x),
+        )
     store(values, 0, a + b + c + d + e + f + g + h + i + j)
 
 
@@ -34,7 +46,9 @@ def _multiply_add(values: np.ndarray, rounds: int) -> None:
 def kernels(data: Path) -> Iterator[Result]:
     """One thread, float32, with samples that come from memory and not from a cache."""
     rng, rounds = np.random.default_rng(0), 10**7
-    peak = 20 * lanes_of(np.float32) * rounds / timed(partial(_multiply_add, np.ones(16, np.float32), rounds))[0]
+    peak = (
+        20 * lanes_of(np.float32) * rounds / timed(partial(_multiply_add, np.ones(16, np.float32), rounds))[0]
+    )
     cubes, rows = rng.random((3000, 30, 30, 30), np.float32), np.arange(3000)
     flat, factors = cubes.reshape(3000, -1), [np.linalg.qr(rng.random((30, 10))).Q for _ in range(3)]
     atoms, codes, sums = rng.random((27_000, 20), np.float32), rng.random((3000, 20)), np.zeros((20, 27_000))
@@ -65,4 +79,6 @@ def threads(data: Path) -> Iterator[Result]:
         ("CP, mouse movie", lambda n: ta.OnlineCP(20, random_state=0, n_jobs=n).fit(movie)),
         ("CP, patches", lambda n: ta.OnlineCP(24, random_state=0, n_jobs=n).fit(painting)),
     ]:
-        yield Result(f"two threads: {case}", "one thread", timed(partial(call, 2))[0], timed(partial(call, 1))[0])
+        yield Result(
+            f"two threads: {case}", "one thread", timed(partial(call, 2))[0], timed(partial(call, 1))[0]
+        )

@@ -26,7 +26,7 @@ _HOMES = {
     "tucker": "tasks.decompose",
     "tucker_encode": "tasks.encode",
 }
-__all__ = [*_HOMES, "plot"]  # noqa: PLE0604
+__all__ = [*_HOMES, "plot"]
 
 if TYPE_CHECKING:
     from tensoratoms import plot as plot

@@ -36,7 +36,7 @@ from tensoratoms.sources.stream import batches_of
 
 @dataclass(frozen=True)
 class Progress:
-    """What a callback is given after each step. `fraction` is the share of this pass that is done, if known."""
+    """What a callback is given after each step. `fraction` is how much of this pass is done, if known."""
 
     model: Any
     epoch: int

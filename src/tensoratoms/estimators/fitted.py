@@ -169,13 +169,13 @@ class FittedDictionary:
         result = self._collect(X, "imputed")
         if unknown := int(np.isnan(result).sum()):
             warnings.warn(
-                f"{unknown:,} entries stay NaN: their whole sample is missing, or training never saw their row.",
+                f"{unknown:,} entries stay NaN: their whole sample is missing, or their row was never seen.",
                 stacklevel=2,
             )
         return result
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The share of the observed sum of squares that is explained; about the mean, if the model centres."""
+        """The share of the observed sum of squares that is explained; about the mean, if centred."""
         totals = np.zeros(3)
         for source in self._sources(X):
             for dictionary, piece, _ in self._pieces(source):
@@ -223,7 +223,7 @@ class FittedDictionary:
                 f" X has {source.shape[1]} features, but {name} is expecting {expected[0]} features as input."
             )
             raise ValueError(
-                f"The model was fitted on samples of shape {expected}, but these have shape {source.sample_shape}."
+                f"The model was fitted on samples of shape {expected}, but these are {source.sample_shape}."
                 + (features if len(expected) == len(source.sample_shape) == 1 else "")
             )
         return source

@@ -117,7 +117,7 @@ def resolve(model: type[Dictionary], given: dict[str, Any], sample_shape: tuple[
     for mode, (size, rank, constraint) in enumerate(zip(layout.shape, ranks, constraints, strict=True)):
         if constraint == "orthogonal" and (rank > size or sparsity[mode]):
             raise ValueError(
-                f"Mode {mode} is orthogonal, so it can have no sparsity and a rank of at most its size, {size}; "
+                f"Mode {mode} is orthogonal, so it takes no sparsity and a rank of at most its size, {size}; "
                 f"got rank {rank} and sparsity {sparsity[mode]}."
             )
     if "fixed" in constraints and _is(init, "auto"):

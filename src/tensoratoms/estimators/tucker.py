@@ -20,7 +20,7 @@ class OnlineTucker(OnlineDictionary):
     constraint : None, "nonnegative", "orthogonal" or "fixed"; or one per mode
     positive_code : bool, default true if every learned factor is nonnegative
     ridge : float, optional
-        Adds `ridge * scale**2 * |A|**2 / 2` for each factor, in place of unit-norm columns. Needs `alpha > 0`.
+        Adds `ridge * scale**2 * |A|**2 / 2` per factor, in place of unit-norm columns. Needs `alpha > 0`.
     radius : float or None
         A step of weight `w` moves a factor by at most `radius * w`.
     center : bool

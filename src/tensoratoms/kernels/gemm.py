@@ -128,7 +128,8 @@ def _panel(m: int, k: int, vectors: int, widths: Any, a: Any, b: Any, c: Any, ac
         # The last two tiles share their rows evenly, since a short tile cannot hide latency.
         rows = left if left <= tallest else (left + 1) >> 1 if left < 2 * tallest else tallest
         a_tile, c_tile = pointer(a[0], row * a[1]), pointer(c[0], row * c[1])
-        _tile((rows, vectors, widths[0], widths[1], k, a_tile, a[1], a[2], b[0], b[1], b[2], c_tile, c[1], c[2], accumulate))  # fmt: skip
+        shape = (rows, vectors, widths[0], widths[1], k)
+        _tile(shape + (a_tile, a[1], a[2], b[0], b[1], b[2], c_tile, c[1], c[2], accumulate))  # noqa: RUF005
         row += rows
 
 

@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 # Multiply-adds that make a task worth the handover to another thread.
 TASK_WORK = 10_000_000
-# Enough tasks to keep this machine busy. It counts the hardware, so no setting or quota changes a sum's order.
+# Enough tasks to keep this machine busy. It counts the hardware, so no setting changes a sum's order.
 MACHINE_TASKS = min(64, 2 * max(2, os.cpu_count() or 1))
 
 # Worker threads start with a fresh context, so work inside a task stays on its thread.

@@ -35,7 +35,7 @@ def start(
     more: Callable[[int], Iterable[Window]] | None,
     fresh: bool,
 ) -> State:
-    """Give factors to a blank state. `more(n)` reads further samples; `fresh` ones are not in the mean yet."""
+    """Give factors to a blank state. `more(n)` reads further samples; `fresh` ones are not in the mean."""
     if isinstance(settings, SparseSettings):
         return sparse_start(settings, state, pilot, fresh)
     rng, blank = np.random.default_rng(state.seed), state

@@ -54,7 +54,7 @@ def is_cp(dictionary: Dictionary) -> bool:
 
 
 def spare_columns(dictionary: Dictionary, stats: Statistics) -> list[tuple[int, int]]:
-    """(mode, column) of each column that no code has used, or that repeats another. Mode 0 stands for a CP atom."""
+    """(mode, column) of each column that no code has used, or that repeats another. A CP atom has mode 0."""
     usage = stats["usage"].reshape(dictionary.code_shape(dictionary.form.ranks))
     grams = [prod(dictionary.grams[1:], start=dictionary.grams[0])] if is_cp(dictionary) else dictionary.grams
     spare = []
@@ -72,7 +72,7 @@ def spare_columns(dictionary: Dictionary, stats: Statistics) -> list[tuple[int, 
 
 
 def redundant_columns(dictionary: Dictionary, stats: Statistics) -> list[tuple[int, int]]:
-    """`spare_columns`, and those that another could absorb: in all other modes and in their codes, they agree."""
+    """`spare_columns`, and those that another could absorb, as their codes and other modes agree."""
     found = set(spare_columns(dictionary, stats))
     for mode in dictionary.form.learned:
         gram = dictionary.gram(stats, dictionary.factors, mode)
@@ -88,7 +88,7 @@ def redundant_columns(dictionary: Dictionary, stats: Statistics) -> list[tuple[i
 
 
 def importance(dictionary: Dictionary, stats: Statistics) -> np.ndarray:
-    """How much the residual per sample would grow without each CP atom, if the others could make up for it."""
+    """How much the residual per sample would grow without each CP atom, if the others made up for it."""
     gram, usage = prod(dictionary.grams[1:], start=dictionary.grams[0]), stats["usage"]
     if (anchor := stats.get(f"anchor {dictionary.form.learned[0]}")) is not None:
         usage = np.maximum(usage, np.diagonal(anchor))

@@ -144,7 +144,7 @@ def _blocks(size: int, rank: int) -> np.ndarray:
 
 
 def _anchored(fibres: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """Each column owns one of a mode's most distinct rows, and the other rows are nonnegative mixtures of those."""
+    """Each column owns one of a mode's most distinct rows. The other rows are nonnegative mixtures."""
     scores = fibres @ basis
     rows = basis @ np.linalg.qr(scores, "r").T
     anchors = rows[scipy.linalg.qr(rows.T, mode="r", pivoting=True)[1][: basis.shape[1]]]

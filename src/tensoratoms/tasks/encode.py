@@ -77,7 +77,7 @@ def _encode(
         map(prod, shapes)
     ):
         raise ValueError(
-            f"Samples of shape {source.sample_shape} need one (mode size, rank) factor per mode; got {shapes}. "
+            f"Samples of shape {source.sample_shape} need a (size, rank) factor per mode; got {shapes}. "
             "The first axis of X counts the samples."
         )
     if not all(np.isfinite(factor).all() for factor in factors) or not 0 <= penalty < np.inf:
