@@ -145,8 +145,7 @@ def _blocks(size: int, rank: int) -> np.ndarray:
 
 def _anchored(fibres: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Each column owns one of a mode's most distinct rows. The other rows are nonnegative mixtures."""
-    scores = fibres @ basis
-    rows = basis @ np.linalg.qr(scores, "r").T
+    rows = basis @ np.linalg.qr(fibres @ basis).R.T
     anchors = rows[scipy.linalg.qr(rows.T, mode="r", pivoting=True)[1][: basis.shape[1]]]
     columns = solve_rows(anchors @ anchors.T, rows @ anchors.T, positive=True)
     return columns / np.maximum(column_norms(columns), 1e-300)
