@@ -134,15 +134,15 @@ def _swap_weak_atoms(pilot: _Pilot, state: State, batch: Batch, tol: float) -> S
 
 
 def _algebraic(pilot: _Pilot, state: State) -> State:
-    rank, dictionary = pilot.settings.form.ranks[0], state.dictionary(pilot.settings)
-    factors = algebraic_factors(pilot.samples[: max(64, 4 * rank)], rank)
-    if factors is None:
-        return state
-    factors = [dictionary.whole(factor, mode) for mode, factor in enumerate(factors)]
-    factors = [factor * np.where(np.sum(factor * np.abs(factor), axis=0) < 0, -1, 1) for factor in factors]
     form = pilot.settings.form
     if form.positive and any(constraint != "nonnegative" for constraint in form.constraints):
         return state  # The sign of a free column would matter, and is not known.
+    factors = algebraic_factors(pilot.samples[: max(64, 4 * form.ranks[0])], form.ranks[0])
+    if factors is None:
+        return state
+    dictionary = state.dictionary(pilot.settings)
+    factors = [dictionary.whole(factor, mode) for mode, factor in enumerate(factors)]
+    factors = [factor * np.where(np.sum(factor * np.abs(factor), axis=0) < 0, -1, 1) for factor in factors]
     return replace(state, factors=dictionary.feasible(factors))
 
 

@@ -99,6 +99,10 @@ class Dictionary(ABC):
     def balancing(self, norms: list[np.ndarray]) -> list[np.ndarray]:
         """Column scales that leave every atom as it is, and minimise the ridge, from the columns' norms."""
 
+    def atom_gram(self) -> np.ndarray:
+        """The Gram matrix of atoms that own their column in every mode, as CP's do."""
+        return prod(self.grams[1:], start=self.grams[0])
+
     def encode(self, piece: Piece) -> np.ndarray:
         """Flat codes."""
         try:

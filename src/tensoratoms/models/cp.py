@@ -30,7 +30,7 @@ class CPDictionary(Dictionary):
         atoms = khatri_rao(
             [self.visible(factor, mode) for mode, factor in enumerate(self.factors)], self.dtype
         )
-        return FlatCoder(atoms, prod(self.grams[1:], start=self.grams[0]), self.penalty, self.form.positive)
+        return FlatCoder(atoms, self.atom_gram(), self.penalty, self.form.positive)
 
     def reconstruct(self, codes: np.ndarray) -> np.ndarray:
         return multi_mode_dot(codes.astype(self.dtype, copy=False), [self.coder.atoms])
@@ -69,7 +69,7 @@ class CPDictionary(Dictionary):
         slices = samples.reshape(len(samples), len(first), -1)
         partial = (slices @ khatri_rao(rest, self.dtype)).astype(np.float64)
         projections = np.einsum("nir,ir->nr", partial, first)
-        gram = prod(self.grams[1:], start=self.grams[0])
+        gram = self.atom_gram()
         codes = solve_rows(gram, projections, self.penalty, self.form.positive, damping=1e-10)
         others = np.einsum("nrb,nr->rb", first.T.astype(self.dtype) @ slices, codes)
         products = codes.T @ codes

@@ -1,7 +1,6 @@
 """Giving a useless atom a new job: the rank-one part of what the others leave unexplained."""
 
 from collections.abc import Iterator
-from math import prod
 
 import numpy as np
 
@@ -56,7 +55,7 @@ def is_cp(dictionary: Dictionary) -> bool:
 def spare_columns(dictionary: Dictionary, stats: Statistics) -> list[tuple[int, int]]:
     """(mode, column) of each column that no code has used, or that repeats another. A CP atom has mode 0."""
     usage = stats["usage"].reshape(dictionary.code_shape(dictionary.form.ranks))
-    grams = [prod(dictionary.grams[1:], start=dictionary.grams[0])] if is_cp(dictionary) else dictionary.grams
+    grams = [dictionary.atom_gram()] if is_cp(dictionary) else dictionary.grams
     spare = []
     for mode, gram in enumerate(grams):
         if mode in dictionary.form.learned or (is_cp(dictionary) and dictionary.form.learned):
@@ -89,7 +88,7 @@ def redundant_columns(dictionary: Dictionary, stats: Statistics) -> list[tuple[i
 
 def importance(dictionary: Dictionary, stats: Statistics) -> np.ndarray:
     """How much the residual per sample would grow without each CP atom, if the others made up for it."""
-    gram, usage = prod(dictionary.grams[1:], start=dictionary.grams[0]), stats["usage"]
+    gram, usage = dictionary.atom_gram(), stats["usage"]
     if (anchor := stats.get(f"anchor {dictionary.form.learned[0]}")) is not None:
         usage = np.maximum(usage, np.diagonal(anchor))
     return usage / np.diagonal(np.linalg.inv(gram + 1e-12 * np.eye(len(gram))))

@@ -122,7 +122,7 @@ class SparseCP(SparseDictionary, CPDictionary):
 
     @cached_property
     def coder(self) -> FlatCoder:
-        gram = prod(self.grams[1:], start=self.grams[0])
+        gram = self.atom_gram()
         return FlatCoder(np.empty((0, len(gram)), self.dtype), gram, self.penalty, self.form.positive)
 
     def project(self, runs: Runs) -> tuple[np.ndarray, np.ndarray]:
