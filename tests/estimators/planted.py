@@ -1,6 +1,5 @@
 """Data with known atoms, Hypothesis strategies, and comparisons that the estimators' tests share."""
 
-import tracemalloc
 from dataclasses import dataclass
 from math import prod
 
@@ -55,17 +54,6 @@ def fingerprint(model):
     names = ("usage_", "mean_", "penalty_", "n_samples_seen_", "rmse_", "history_")
     values = {name: getattr(model, name) for name in names} | dict(enumerate(model.factors_))
     return {name: None if value is None else np.asarray(value).tobytes() for name, value in values.items()}
-
-
-def peak_bytes(function, rehearsal=None):
-    """The most memory that a call holds. A rehearsal, by default the same call, does the compiling."""
-    (rehearsal or function)()
-    tracemalloc.start()
-    try:
-        function()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @dataclass(repr=False)

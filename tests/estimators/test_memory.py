@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 import pytest
-from estimators.planted import SHAPES, peak_bytes, planted, with_gaps
+from estimators.planted import SHAPES, planted, with_gaps
+from memory import peak_bytes
 
 import tensoratoms as ta
 from tensoratoms.sources import feed
@@ -66,10 +67,10 @@ def test_a_lazy_array_is_cast_and_checked_batch_by_batch(estimator, block, monke
 
 @pytest.mark.parametrize("dtype", [np.float16, np.uint16])
 def test_a_memory_map_is_never_cast_whole(estimator, block, dtype, tmp_path):
-    mapped = np.lib.format.open_memmap(tmp_path / "data.npy", "w+", dtype, (12_288, 64, 64))
+    mapped = np.lib.format.open_memmap(tmp_path / "data.npy", "w+", dtype, (24_576, 64, 64))
     mapped.reshape(-1, *block.shape)[:] = block.astype(dtype)
     model = estimator(3, max_epochs=1, tol=0.01, random_state=0, n_jobs=1)
-    assert peak_bytes(lambda: model.fit(mapped), lambda: model.fit(mapped[:2000])) < 1.5 * mapped.nbytes
+    assert peak_bytes(lambda: model.fit(mapped), lambda: model.fit(mapped[:2000])) < mapped.nbytes
     assert model.score(block) > 0.95
 
 

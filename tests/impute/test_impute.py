@@ -1,10 +1,11 @@
-import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from memory import peak_bytes
 
 import tensoratoms as ta
 from tensoratoms.tasks.impute import tiles
@@ -192,18 +193,16 @@ def test_no_gaps_gives_a_copy():
 def test_tiles_bound_the_memory_and_leave_no_seams(monkeypatch, tmp_path):
     monkeypatch.setattr(tiles, "TILE_ENTRIES", 20_000)
     peaks = []
-    for length in (400, 400, 3200):
+    for length in (400, 3200):
         X = waves((length, 10, 10)).astype(np.float32)
         damaged, shares = scatter(X, 0.4), []
         out = np.lib.format.open_memmap(tmp_path / f"{len(peaks)}.npy", "w+", np.float32, X.shape)
-        tracemalloc.start()
-        ta.impute(damaged, out=out, quality="fast", progress=shares.append)
-        peaks.append(tracemalloc.get_traced_memory()[1])
-        tracemalloc.stop()
+        fill = partial(ta.impute, damaged, out=out, quality="fast")
+        peaks.append(peak_bytes(partial(fill, progress=shares.append), rehearsal=fill))
         assert np.sqrt(np.mean((out - X) ** 2, axis=(1, 2)))[5:-5].max() < 0.04
         assert shares == sorted(shares)
         assert shares[-1] == 1
-    assert peaks[2] < 1.5 * peaks[1]
+    assert peaks[1] < 1.5 * peaks[0]
 
 
 def test_best_is_no_worse_than_fast():

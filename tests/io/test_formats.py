@@ -1,7 +1,6 @@
 """Every format gives back the array that its own library wrote, however it is read."""
 
 import pickle
-import tracemalloc
 
 import h5py
 import netCDF4
@@ -11,6 +10,7 @@ import scipy.io
 import tifffile
 import xarray as xr
 from array_files import WRITERS
+from memory import peak_bytes
 from numpy.testing import assert_allclose, assert_array_equal
 from spectral.io import envi
 
@@ -67,11 +67,12 @@ def test_a_pass_holds_only_a_small_part_of_the_file(name, tmp_path):
     movie = np.ones((200, 60, 100), np.uint16)
     WRITERS[name](tmp_path / name, movie[:, :15] if name == "chunked.h5" else movie)
     opened = ta.open(tmp_path / name)
-    tracemalloc.start()
-    total = sum(int(batch.sum()) for batch in opened.batches(2))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert total == np.prod(opened.shape) and peak < total / 2
+
+    def total():
+        return sum(int(batch.sum()) for batch in opened.batches(2))
+
+    assert total() == np.prod(opened.shape)
+    assert peak_bytes(total) < total() / 2
 
 
 def test_netcdf_fill_values_scale_factors_and_labels(tmp_path):

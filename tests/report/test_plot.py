@@ -1,8 +1,9 @@
-import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
 from matplotlib import pyplot, rcParams
+from memory import peak_bytes
 from sklearn.exceptions import NotFittedError
 
 import tensoratoms as ta
@@ -68,18 +69,16 @@ def test_codes_follow_the_dates(model):
 def test_codes_of_a_long_stream_keep_a_spike_in_little_memory():
     model = ta.OnlineCP(1, random_state=0).fit(np.ones((10, 4), np.float32))
 
-    def draw(length):
+    def peak(length):
         samples = np.ones((length, 4), np.float32)
         samples[123_457] = 50
-        tracemalloc.start()
-        (picture,) = activity.code_pictures(model, ArraySource(samples), np.array([0]))
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        draw = partial(activity.code_pictures, model, ArraySource(samples), np.array([0]))
+        (picture,) = draw()
         assert picture.values.max() / picture.values.min() == pytest.approx(50, rel=1e-3)
         assert 0 <= 123_457 - picture.positions[picture.values.argmax()] < length / 1000
-        return peak
+        return peak_bytes(draw)
 
-    assert draw(600_000) > 0.7 * draw(2_400_000)
+    assert peak(600_000) > 0.7 * peak(2_400_000)
 
 
 def test_codes_of_pixels_are_a_map(tmp_path):

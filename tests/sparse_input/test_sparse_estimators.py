@@ -1,12 +1,12 @@
 """Sparse input gives what the same data gives when it is dense, at a cost that follows the nonzeros."""
 
 import pickle
-import tracemalloc
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 import tensorly as tl
+from memory import peak_bytes
 from sklearn.utils import get_tags
 
 import tensoratoms as ta
@@ -164,13 +164,9 @@ def test_zeros_first(model):
 @pytest.mark.parametrize("shape", [(5000, 5000, 200), (300, 20_000, 20_000)])
 def test_memory_follows_the_entries(model, shape):
     data = scattered(shape, 20_000)
-    model(3, alpha=0.1).fit(S).score(S)  # Compiling takes memory of its own.
-    tracemalloc.start()
-    fitted = model(3, alpha=0.1, random_state=0).fit(data)
+    fitted = model(3, alpha=0.1, random_state=0)
+    assert peak_bytes(lambda: fitted.fit(data).score(data)) < 40e6
     score = fitted.score(data)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 40e6
     assert score == pytest.approx(3 * 512 * 9 / (data.data @ data.data), rel=0.01)
 
 
