@@ -5,7 +5,8 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
-from operator import is_
+from numbers import Integral
+from operator import is_, itemgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn.utils.validation import validate_data
 from tensoratoms import archive
 from tensoratoms.estimators import storage
 from tensoratoms.estimators.fitted import FittedDictionary
-from tensoratoms.estimators.settings import resolve
+from tensoratoms.estimators.settings import PARAMETERS, resolve
 from tensoratoms.files import PathLike
 from tensoratoms.kernels.threads import using_threads
 from tensoratoms.learning.loop import MOST_EPOCHS, learn, learn_once
@@ -32,6 +33,8 @@ from tensoratoms.sources.base import Source
 from tensoratoms.sources.gate import check_samples
 from tensoratoms.sources.sparse import SparseSource
 from tensoratoms.sources.stream import batches_of
+
+_parameters = itemgetter(*PARAMETERS)
 
 
 @dataclass(frozen=True)
@@ -116,8 +119,7 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn from one more batch. If that fails, the model stays as it was."""
         fitted = self.__sklearn_is_fitted__()
-        # No thread would take part in so little work, and arranging them would show.
-        tiny = fitted and isinstance(X, np.ndarray) and X.size * max(self._settings.form.ranks) ** 2 < 1 << 16
+        tiny = fitted and isinstance(X, np.ndarray) and X.size <= self._settings.most_unthreaded
         with nullcontext() if tiny else using_threads(self.n_jobs):
             if isinstance(X, list | tuple) and not X:
                 return self
@@ -166,7 +168,7 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
     def _current_settings(self) -> Settings:
         """The settings for going on. They are resolved again only if a parameter was set."""
         old = self._settings
-        if all(map(is_, map(vars(self).get, old.parameters), old.parameters.values())):
+        if all(map(is_, _parameters(vars(self)), old.parameters.values())):
             return old
         new = self._resolve(self.sample_shape_)
         if (new.form.ranks, new.layout, new.center) != (old.form.ranks, old.layout, old.center):
@@ -174,6 +176,8 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
         return new
 
     def _blank(self) -> State:
+        if isinstance(self.random_state, Integral) and 0 <= int(self.random_state) < 2**32:
+            return State([], int(self.random_state))
         generator = isinstance(self.random_state, np.random.Generator)
         draw = self.random_state.integers if generator else check_random_state(self.random_state).randint
         return State([], int(draw(2**31 - 1)))

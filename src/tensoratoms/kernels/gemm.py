@@ -11,11 +11,12 @@ from tensoratoms.kernels.jit import inner
 from tensoratoms.kernels.simd import (
     VECTOR_BYTES,
     Vector,
-    emit_call,
     emit_fma,
+    emit_load,
+    emit_mask,
     emit_splat,
+    emit_store,
     lanes,
-    llvm_suffix,
     pointer,
 )
 
@@ -26,12 +27,12 @@ _ROWS_OF_ONE_VECTOR = 8
 _DEPTH = 256
 # Only AVX-512 masks for free; elsewhere full tiles get code of their own.
 _MASKED = (True,) if VECTOR_BYTES == 64 else (True, False)
-_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+_INT64 = ir.IntType(64)
 
 
 def _emit_tile(builder: Any, vector: Any, rows: int, vectors: int, masks: list[Any], arguments: Any) -> None:
     depth, a, a_row, a_step, b, b_step, b_next, c, c_row, c_next, accumulate = arguments
-    suffix, zero = f"{llvm_suffix(vector)}.p0", vector([0.0] * vector.count)
+    zero = vector([0.0] * vector.count)
 
     def at(base: Any, *terms: tuple[Any, Any]) -> Any:
         for count, stride in terms:
@@ -40,46 +41,32 @@ def _emit_tile(builder: Any, vector: Any, rows: int, vectors: int, masks: list[A
             )
         return base
 
-    def load(address: Any, mask: Any) -> Any:
-        address = builder.bitcast(address, vector.as_pointer())
-        if mask is None:
-            return builder.load(address, align=1, typ=vector)
-        return emit_call(builder, f"llvm.masked.load.{suffix}", vector, address, _INT32(1), mask, zero)
-
     cells = [(row, column) for row in range(rows) for column in range(vectors)]
     sums = {cell: cgutils.alloca_once(builder, vector) for cell in cells}
     for cell in cells:
         builder.store(zero, sums[cell])
     with cgutils.for_range(builder, depth) as loop:
-        right = [load(at(b, (loop.index, b_step), (v, b_next)), masks[v]) for v in range(vectors)]
+        right = [
+            emit_load(builder, vector, at(b, (loop.index, b_step), (v, b_next)), masks[v])
+            for v in range(vectors)
+        ]
         for row in range(rows):
             left = emit_splat(builder, builder.load(at(a, (loop.index, a_step), (row, a_row))), vector.count)
             for v in range(vectors):
                 builder.store(emit_fma(builder, left, right[v], builder.load(sums[row, v])), sums[row, v])
     with builder.if_then(builder.icmp_signed("!=", accumulate, _INT64(0))):
         for row, v in cells:
-            earlier = load(at(c, (row, c_row), (v, c_next)), masks[v])
+            earlier = emit_load(builder, vector, at(c, (row, c_row), (v, c_next)), masks[v])
             builder.store(builder.fadd(builder.load(sums[row, v]), earlier), sums[row, v])
     for row, v in cells:
-        address = builder.bitcast(at(c, (row, c_row), (v, c_next)), vector.as_pointer())
-        value = builder.load(sums[row, v])
-        if masks[v] is None:
-            builder.store(value, address, align=1)
-        else:
-            emit_call(
-                builder, f"llvm.masked.store.{suffix}", ir.VoidType(), value, address, _INT32(1), masks[v]
-            )
+        emit_store(builder, builder.load(sums[row, v]), at(c, (row, c_row), (v, c_next)), masks[v])
 
 
 def _emit_tiles(function: Any, vector: Any) -> None:
     """Fill `function` with a switch over every tile shape."""
     builder = ir.IRBuilder(function.append_basic_block())
     rows, vectors, width, last_width, *arguments = function.args
-    positions = ir.VectorType(_INT32, vector.count)(list(range(vector.count)))
-    mask, last_mask = (
-        builder.icmp_signed("<", positions, emit_splat(builder, builder.trunc(count, _INT32), vector.count))
-        for count in (width, last_width)
-    )
+    mask, last_mask = (emit_mask(builder, count, vector.count) for count in (width, last_width))
     key = builder.add(builder.mul(rows, _INT64(16)), builder.mul(vectors, _INT64(2)))
     if False in _MASKED:
         key = builder.add(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tensoratoms.kernels.jit import inner, kernel
-from tensoratoms.kernels.simd import pointer
+from tensoratoms.kernels.simd import fma, lanes, load, load_some, pointer, splat, store_some, total
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
@@ -41,6 +41,39 @@ def _row_energies(values: np.ndarray, size: int, energy: np.ndarray) -> None:
 def copy_run(source: Any, target: Any, size: int) -> None:
     for index in range(size):
         target[index] = source[index]
+
+
+@inner
+def dot(left: Any, right: Any, size: int) -> float:
+    """For short runs, which LLVM's own loop would leave to its scalar remainder."""
+    width, sums, other, index = lanes(left), splat(left, 0), splat(left, 0), 0
+    while index + 2 * width <= size:
+        sums = fma(load(left, index), load(right, index), sums)
+        other = fma(load(left, index + width), load(right, index + width), other)
+        index += 2 * width
+    while index < size:
+        sums = fma(load_some(left, index, size - index), load_some(right, index, size - index), sums)
+        index += width
+    return total(sums + other)
+
+
+@inner
+def scaled_rows(source: Any, height: int, width: int, scales: Any, target: Any) -> None:
+    """`target = source * scales`, row by row. They may be the same matrix."""
+    step = lanes(target)
+    for row in range(0, height * width, width):
+        for column in range(0, width, step):
+            left = width - column
+            value = load_some(source, row + column, left) * load_some(scales, column, left)
+            store_some(target, row + column, left, value)
+
+
+@inner
+def scale_each_row(matrix: Any, height: int, width: int, scales: Any) -> None:
+    for row in range(height):
+        line, weight = pointer(matrix, row * width), scales[row]
+        for column in range(width):
+            line[column] *= weight
 
 
 @inner

@@ -39,7 +39,7 @@ def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
 
 def scratch(size: int, dtype: Any, slot: int = 0) -> np.ndarray:
     """An aligned flat array of at least `size` arbitrary entries, until this thread asks for `slot` again."""
-    kept = _scratch.__dict__.setdefault("arrays", {})
+    kept: dict[Any, np.ndarray] = _scratch.__dict__
     array = kept.get((dtype, slot))
     if array is None or len(array) < size:
         array = aligned_zeros(size, dtype)
@@ -100,12 +100,34 @@ def lanes(typing: Any, place: Any) -> Any:
     return types.intp(place), lambda context, *_: context.get_constant(types.intp, count)
 
 
+def emit_mask(builder: Any, count: Any, lanes: int) -> Any:
+    """True in the first `count` lanes."""
+    positions = ir.VectorType(_INT32, lanes)(list(range(lanes)))
+    return builder.icmp_signed("<", positions, emit_splat(builder, builder.trunc(count, _INT32), lanes))
+
+
+def emit_load(builder: Any, vector: Any, address: Any, mask: Any = None) -> Any:
+    address = builder.bitcast(address, vector.as_pointer())
+    if mask is None:
+        return builder.load(address, align=1, typ=vector)
+    name, zero = f"llvm.masked.load.{llvm_suffix(vector)}.p0", vector([0.0] * vector.count)
+    return emit_call(builder, name, vector, address, _INT32(1), mask, zero)
+
+
+def emit_store(builder: Any, value: Any, address: Any, mask: Any = None) -> None:
+    address = builder.bitcast(address, value.type.as_pointer())
+    if mask is None:
+        builder.store(value, address, align=1)
+    else:
+        name = f"llvm.masked.store.{llvm_suffix(value.type)}.p0"
+        emit_call(builder, name, ir.VoidType(), value, address, _INT32(1), mask)
+
+
 @intrinsic
 def load(typing: Any, place: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
-        address = builder.bitcast(_address(context, builder, signature, arguments), vector.as_pointer())
-        return builder.load(address, align=1, typ=vector)
+        return emit_load(builder, vector, _address(context, builder, signature, arguments))
 
     return Vector(place.dtype)(place, index), emit
 
@@ -113,10 +135,49 @@ def load(typing: Any, place: Any, index: Any) -> Any:
 @intrinsic
 def store(typing: Any, place: Any, index: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
-        builder.store(arguments[2], builder.bitcast(address, arguments[2].type.as_pointer()), align=1)
+        emit_store(builder, arguments[2], _address(context, builder, signature, arguments))
 
     return types.void(place, index, Vector(place.dtype)), emit
+
+
+@intrinsic
+def load_some(typing: Any, place: Any, index: Any, count: Any) -> Any:
+    """`load` of at most `count` entries, with zeros after them. LLVM leaves short runs to scalar code."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        mask = emit_mask(builder, arguments[2], vector.count)
+        return emit_load(builder, vector, _address(context, builder, signature, arguments), mask)
+
+    return Vector(place.dtype)(place, index, types.intp), emit
+
+
+@intrinsic
+def store_some(typing: Any, place: Any, index: Any, count: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        mask = emit_mask(builder, arguments[2], arguments[3].type.count)
+        emit_store(builder, arguments[3], _address(context, builder, signature, arguments), mask)
+
+    return types.void(place, index, types.intp, Vector(place.dtype)), emit
+
+
+@intrinsic
+def load_strided(typing: Any, place: Any, index: Any, stride: Any, count: Any) -> Any:
+    """Entries that lie `stride` apart. After `count` of them, the last is repeated."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, vector = (
+            _address(context, builder, signature, arguments),
+            context.get_value_type(signature.return_type),
+        )
+        result, last = vector(ir.Undefined), builder.sub(arguments[3], arguments[3].type(1))
+        for lane in map(last.type, range(vector.count)):
+            steps = builder.select(builder.icmp_signed("<", lane, last), lane, last)
+            value = builder.load(builder.gep(first, [builder.mul(steps, arguments[2])]))
+            result = builder.insert_element(result, value, lane)
+        return result
+
+    return Vector(place.dtype)(place, index, types.intp, types.intp), emit
 
 
 @intrinsic

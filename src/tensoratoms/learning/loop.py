@@ -24,17 +24,17 @@ _SMALLEST_BATCH = 64
 
 def learn_once(settings: Settings, state: State, source: Source, first: int = 0) -> Iterator[State]:
     """Yield the state after each step on one batch of a stream. `first` numbers its first sample."""
-    settings = adapted(settings, source)
+    settings, length = adapted(settings, source), source.shape[0]
     # A start from a handful of samples is poor, so it is made again when many more come.
-    tiny = state.seen < 4 * max(settings.form.ranks) and 4 * state.seen < len(source)
+    tiny = 4 * state.seen < length and state.seen < 4 * max(settings.form.ranks)
     if not state.factors or (tiny and settings.starts_warm):
-        rows = np.random.default_rng(state.seed).permutation(len(source))[: pilot_length(settings)]
+        rows = np.random.default_rng(state.seed).permutation(length)[: pilot_length(settings)]
         state = start(
             settings, state, Window(source.take(rows), np.arange(len(rows)), rows + first), None, True
         )
-    size = settings.batch_size if isinstance(settings.batch_size, int) else len(source)
-    for begin in range(0, len(source), size):
-        windows = windows_between(source, begin, min(begin + size, len(source)), settings.piece_length, first)
+    size = settings.batch_size if isinstance(settings.batch_size, int) else length
+    for begin in range(0, length, size):
+        windows = windows_between(source, begin, min(begin + size, length), settings.piece_length, first)
         state = state.copy()
         state.search = state.halfway = None
         step(settings, state, measure(settings, state, windows, fresh=True), ordered=True)

@@ -61,7 +61,7 @@ def start(
     if settings.starts_warm and peak > 0 and len(values) >= min(max(settings.code_shape), 2):
         admit = partial(state.admit, settings)
         state = warmed(settings, state, values, complete, lambda n: map(admit, more(n) if more else ()), rng)
-    learned = ("factors", "stats", "head", "work", "history", "precise")
+    learned = ("factors", "stats", "head", "work", "history", "precise", "search")
     return replace(blank, **{name: getattr(state, name) for name in learned})
 
 

@@ -53,6 +53,14 @@ class Settings:
         return isinstance(self.init, str) and self.init == "auto" and not self.form.penalized
 
     @cached_property
+    def most_unthreaded(self) -> int:
+        """No thread, ours or BLAS's, joins a step on so few entries, and arranging them would show."""
+        rank = max(self.form.ranks)
+        if len(self.code_shape) > 1 or max(self.layout.shape) * rank**2 >= 1 << 16:
+            return (1 << 16) // rank**2
+        return min(8192, (1 << 16) // rank)
+
+    @cached_property
     def piece_length(self) -> int:
         """The samples that are worked on at once: a bounded amount, or as much as a CP model's `B`."""
         atoms = prod(self.code_shape)
@@ -128,21 +136,7 @@ class State:
 
     def dictionary(self, settings: Settings, dtype: Any = np.float64, factors: Any = None) -> Dictionary:
         factors = self.factors if factors is None else factors
-        return settings.model(settings.form, factors, dtype, self.penalty(settings), self._prior(settings))
-
-    def _prior(self, settings: Settings) -> np.ndarray | None:
-        """Noise variance over each code's mean square: it keeps codes from fitting a few known entries."""
-        if settings.form.penalized:
-            return None
-        totals = self.stats.totals
-        if totals.energy == 0:
-            return np.full(prod(settings.code_shape), 1e-3)
-        usage = self.stats["usage"]
-        noise = totals.residual / max(totals.entries - len(usage) * totals.samples, totals.entries / 2)
-        # No code shrinks by more than a tenth where the known entries determine it. Otherwise weak codes
-        # would vanish early, when much of the signal still counts as noise, and never come back.
-        least = 10 * noise * totals.samples * settings.layout.size / totals.entries + 1e-12 * totals.energy
-        return (noise + 1e-14 * totals.energy / totals.entries) / (usage + least)
+        return settings.model(settings.form, factors, dtype, self.penalty(settings), self.stats)
 
     def record(self, count: int, totals: Totals) -> None:
         """Add a row to the history, which thins out as it grows."""

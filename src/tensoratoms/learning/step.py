@@ -10,7 +10,7 @@ from tensoratoms.learning.schedule import HalfLife, Harmonic
 from tensoratoms.learning.state import Settings, State
 from tensoratoms.models.base import TOO_LARGE, Dictionary
 from tensoratoms.models.restart import importance, is_cp, restarted, spare_columns
-from tensoratoms.models.statistics import Statistics, Totals, blended
+from tensoratoms.models.statistics import Statistics, Totals, anchored, blended
 from tensoratoms.sources.gate import Piece, Window
 
 # Totals and usage describe the model to its user, so they rest on more samples than the factors do.
@@ -70,18 +70,12 @@ def step(settings: Settings, state: State, batch: Batch, ordered: bool) -> None:
     stats, dictionary = batch.stats, batch.dictionary
     old = dictionary.matched(state.stats, stats)
     totals, before = stats.totals, old.totals
-    count, schedule = int(totals.samples), settings.schedule
-    weight = schedule.weight(state.clock(settings), count)
-    slow = (
-        weight
-        if isinstance(schedule, HalfLife)
-        else min(weight, _SLOW.weight(state.seen + 4 * state.head, count))
+    count = int(totals.samples)
+    weight, slow = _weights(settings, state, count, ordered)
+    pulled = ordered and isinstance(settings.schedule, Harmonic)
+    anchors = _anchors(
+        dictionary, old, stats, count / (state.seen + state.head + count) if pulled else 0, count
     )
-    anchors = {name: value for name, value in old.items() if name.startswith("anchor")}
-    if ordered and isinstance(schedule, Harmonic):
-        anchors = _pull_to_present_atoms(
-            dictionary, stats, anchors, count / (state.seen + state.head + count)
-        )
     for name in {**old, **stats}:
         if name not in anchors:
             share = slow if name in ("totals", "usage") else weight
@@ -102,19 +96,30 @@ def step(settings: Settings, state: State, batch: Batch, ordered: bool) -> None:
         _make_room(settings, state, batch, totals.residual)
 
 
-def _pull_to_present_atoms(
-    dictionary: Dictionary, stats: Statistics, anchors: dict[str, np.ndarray], share: float
+def _weights(settings: Settings, state: State, count: int, ordered: bool) -> tuple[float, float]:
+    """What a batch weighs in the statistics of the factors, and in those that describe the model."""
+    schedule, slow = settings.schedule, _SLOW.weight(state.seen + _SLOW.c * state.head, count)
+    if ordered and state.head and isinstance(schedule, Harmonic):
+        # A converged start leaves little to forget, and a short memory would fit just the latest stretch.
+        return slow, slow
+    weight = schedule.weight(state.clock(settings), count)
+    return weight, weight if isinstance(schedule, HalfLife) else min(weight, slow)
+
+
+def _anchors(
+    dictionary: Dictionary, old: Statistics, stats: Statistics, share: float, count: int
 ) -> dict[str, np.ndarray]:
-    """Add to a batch as much again of the long-run mean, explained perfectly by the present atoms."""
-    count, anchors = stats.totals.samples, dict(anchors)
-    for mode in dictionary.form.learned:
-        gram, anchor = dictionary.gram(stats, dictionary.factors, mode), anchors.get(f"anchor {mode}")
-        gram = gram.mean(axis=0) if gram.ndim == 3 else gram.copy()
-        anchors[f"anchor {mode}"] = blended(anchor, gram, 1 - share, share / count)
+    """The anchors after a batch that has this `share` in them. If it has one, they also pull on `stats`."""
+    anchors = {}
+    for mode, factor in enumerate(dictionary.factors):
+        anchor = old.get(name := f"anchor {mode}")
+        if share and mode in dictionary.form.learned:
+            gram = dictionary.gram(stats, dictionary.factors, mode)
+            anchor = anchored(
+                stats, mode, factor, gram.mean(axis=0) if gram.ndim == 3 else gram, anchor, share, count
+            )
         if anchor is not None:
-            pull = count * anchor
-            stats.add(f"cross {mode}", dictionary.factors[mode] @ pull)
-            stats.add(f"gram {mode}", pull)
+            anchors[name] = anchor
     return anchors
 
 

@@ -1,5 +1,7 @@
 """Full-batch steps, sped up by extrapolating the factors. A step that raises the objective is undone."""
 
+from typing import Any
+
 import numpy as np
 
 from tensoratoms.learning.state import Settings, State
@@ -8,6 +10,8 @@ from tensoratoms.models.statistics import blended
 
 _LOOSEST = 4e-3
 _MOST_THINNING_SWEEPS = 40
+# On more entries than this, measuring costs enough for the update to go round the modes three times.
+_MOST_FOR_ONE_ROUND = 1 << 17
 # The residual is a difference of sums of squares, and this share of them is its rounding.
 ROUNDING = 1e-13
 
@@ -62,7 +66,7 @@ def sweep(settings: Settings, state: State, batch: Batch, tol: float) -> None:
         stats,
         np.inf,
         state.ridge(settings),
-        3 if count * settings.layout.size > 1 << 17 else 1,
+        3 if count * settings.layout.size > _MOST_FOR_ONE_ROUND else 1,
     )
     state.record(count, stats.totals)
     losses, run = (*(search["losses"] if search else ()), loss), search["run"] + 1 if search else 0
@@ -88,8 +92,13 @@ def sweep(settings: Settings, state: State, batch: Batch, tol: float) -> None:
     if not state.precise and needs_precision(stats.totals) and dictionary.dtype == np.float32:
         state.precise, state.search, state.converged = True, None, False
     elif len(losses) in (1, 4, 16) and not exact and restart_spare(settings, state, batch):
-        state.search.update(trial=state.factors, momentum=0.0, run=0, length=0.0)
+        state.search = restarted_search(state.factors, losses)
         state.converged = False
+
+
+def restarted_search(factors: list[np.ndarray], losses: tuple[float, ...]) -> dict[str, Any]:
+    """Go on from factors that no sweep gave, so that there is no step to undo or to repeat."""
+    return {"trial": factors, "base": factors, "losses": losses, "run": 0, "momentum": 0.0, "length": 0.0}
 
 
 def _spread(losses: tuple[float, ...]) -> float:

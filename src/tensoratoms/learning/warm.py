@@ -13,10 +13,10 @@ from tensoratoms.kernels.products import multi_mode_dot, multiply_rows
 from tensoratoms.kernels.rows import row_energies
 from tensoratoms.learning.state import Settings, State
 from tensoratoms.learning.step import Batch, measure
-from tensoratoms.learning.sweeps import sweep, sweep_tolerance, trial_factors
+from tensoratoms.learning.sweeps import restarted_search, sweep, sweep_tolerance, trial_factors
 from tensoratoms.models.algebraic import algebraic_factors
 from tensoratoms.models.cp import CPDictionary
-from tensoratoms.models.pilot import PilotCP
+from tensoratoms.models.pilot import Coordinates, PilotCP
 from tensoratoms.models.restart import importance
 from tensoratoms.models.starts import leading_bases
 from tensoratoms.models.statistics import Statistics
@@ -46,7 +46,9 @@ class _Pilot:
 
     def seen_through(self, bases: Bases) -> "_Pilot":
         return replace(
-            self, bases=bases, settings=replace(self.settings, model=partial(PilotCP, bases=bases, last={}))
+            self,
+            bases=bases,
+            settings=replace(self.settings, model=partial(PilotCP, coordinates=Coordinates(bases))),
         )
 
     def first(self, count: int) -> "_Pilot":
@@ -83,9 +85,11 @@ def warmed(
     tol = sweep_tolerance(settings, max(len(values), state.length)) / (4 if settings.tol is None else 1)
     if settings.finds_subspaces and complete:
         # The SVD start needs little more, and the sweeps of a small fit are the same as ours.
-        return state if 0 < state.length <= len(values) else pilot.converge(state, tol, most=3)[0]
+        return (
+            state if 0 < state.length <= len(values) else _handed_over(pilot.converge(state, tol, most=3)[0])
+        )
     if settings.model is not CPDictionary or not complete:
-        return _in_stages(pilot, state, tol)
+        return _handed_over(_in_stages(pilot, state, tol))
     whole = _compressed(pilot.seen_through(pilot.bases), more, rng)
     pilot = _with_fewer_rows(whole, rng)
     if pilot is not whole:
@@ -96,10 +100,17 @@ def warmed(
     if pilot is not whole:
         state.factors = _carried(state, pilot, whole)
         state.factors = state.dictionary(whole.settings).updated(state.stats, np.inf, 0.0)
-    if "atoms" in state.stats:
+    if "atoms" in state.stats and any(basis is not None for basis in whole.bases):
         sums = multi_mode_dot(state.stats["atoms"].reshape(rank, *whole.samples.shape[1:]), whole.bases)
         state.stats["atoms"] = sums.reshape(rank, prod(shape))
-    return state
+    return _handed_over(state)
+
+
+def _handed_over(state: State) -> State:
+    """If the pilot was all the data, the next sweep can be judged against its last one."""
+    if state.search and state.head == state.length:
+        return replace(state, search=restarted_search(state.factors, state.search["losses"][-1:]))
+    return replace(state, search=None)
 
 
 def _in_stages(pilot: _Pilot, state: State, tol: float) -> State:

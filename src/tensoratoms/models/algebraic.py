@@ -7,6 +7,10 @@ from math import prod
 
 import numpy as np
 
+from tensoratoms.kernels.rank_one import contract_atoms
+from tensoratoms.kernels.rows import row_energies
+from tensoratoms.solvers.factor import divide_columns
+
 # The data has the rank if its spectrum falls by this much there. On other data, a random start ends better.
 _GAP = 2.0
 
@@ -21,30 +25,44 @@ def algebraic_factors(samples: np.ndarray, rank: int) -> list[np.ndarray] | None
     cut = min((cut for cut in cuts if sides[cut] >= rank), key=sides.__getitem__, default=None)
     if cut is None or count < rank or rank < 2:
         return None
-    flat = samples.reshape(count, size).astype(np.float64)
-    energies, mixtures = np.linalg.eigh(flat @ flat.T)
+    flat = samples.reshape(count, size).astype(np.float64, copy=False)
+    # BLAS is several times slower on so few rows than their dot products are.
+    energies, mixtures = np.linalg.eigh(np.vecdot(flat[:, None], flat) if count <= 8 else flat @ flat.T)
     if count > rank and not energies[-rank] > _GAP * abs(energies[-rank - 1]):
         return None
     span = mixtures[:, -rank:].T @ flat
     folded = span.reshape(rank, prod(shape[:cut]), -1)
     folded = folded if folded.shape[1] >= folded.shape[2] else folded.transpose(0, 2, 1)
     rows = folded.reshape(-1, folded.shape[2])
-    first, second = np.moveaxis(folded @ np.linalg.eigh(rows.T @ rows).eigenvectors[:, :-3:-1], 2, 0)
+    first, second = (rows @ _strong_directions(rows)).T.reshape(2, rank, -1)
     try:
         values, vectors = np.linalg.eig(np.linalg.lstsq(first.T, second.T, rcond=1e-12)[0])
     except np.linalg.LinAlgError:
         return None
     # Noise turns close eigenvalues into a complex pair, whose two parts span the same atoms.
     atoms = np.where(values.imag < 0, vectors.imag, vectors.real).T @ span
-    return _columns(atoms.reshape(rank, *shape))
+    return _columns(atoms, shape)
 
 
-def _columns(atoms: np.ndarray) -> list[np.ndarray]:
-    """The leading vector of each atom in each mode: a power step from its strongest fibre."""
-    factors = []
-    for mode, size in enumerate(atoms.shape[1:], 1):
-        fibres = np.moveaxis(atoms, mode, 1).reshape(len(atoms), size, -1)
-        strongest = np.einsum("rib,rib->rb", fibres, fibres).argmax(axis=1)
-        start = fibres[np.arange(len(atoms)), None, :, strongest]
-        factors.append((fibres @ (start @ fibres).transpose(0, 2, 1))[:, :, 0].T)
+def _strong_directions(rows: np.ndarray) -> np.ndarray:
+    """Two that are near the leading singular vectors. Any would do without noise."""
+    directions, energy = np.zeros((2, rows.shape[1])), row_energies(rows)
+    for direction in directions:
+        found = rows[energy.argmax()]
+        for _ in range(2):
+            found = found - directions.T @ (directions @ found)
+            found = (rows @ (found / (np.sqrt(found @ found) or 1.0))) @ rows
+        found -= directions.T @ (directions @ found)
+        direction[:] = found / (np.sqrt(found @ found) or 1.0)
+        energy -= (rows @ direction) ** 2
+    return directions.T
+
+
+def _columns(atoms: np.ndarray, shape: list[int]) -> list[np.ndarray]:
+    """The leading vector of each flat atom in each mode: two power steps from its largest entry."""
+    peaks = np.unravel_index(np.abs(atoms).argmax(axis=1), shape)
+    factors = [1.0 * (np.arange(size)[:, None] == peak) for size, peak in zip(shape, peaks, strict=True)]
+    for mode in 2 * list(range(len(shape))):
+        factors[mode] = contract_atoms(atoms, factors, mode)
+        divide_columns(factors[mode], factors[mode])
     return factors

@@ -39,11 +39,21 @@ class Form:
     def learned(self) -> list[int]:
         return [mode for mode, constraint in enumerate(self.constraints) if constraint != "fixed"]
 
+    @cached_property
+    def nonnegative(self) -> tuple[bool, ...]:
+        return tuple(constraint == "nonnegative" for constraint in self.constraints)
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether every factor is learned by least squares, with at most its sign constrained."""
+        simple = all(constraint in (None, "nonnegative") for constraint in self.constraints)
+        return simple and not (self.penalized or any(self.sparsity))
+
 
 class Dictionary(ABC):
     """Factors, and what it takes to code samples of type `dtype` with them. It never changes.
 
-    `prior` is each code's precision, for samples with gaps.
+    `running` are the statistics so far, which give the codes of samples with gaps their prior.
     """
 
     # The c of the default weight c / (t + c - 1).
@@ -55,12 +65,23 @@ class Dictionary(ABC):
         factors: Sequence[np.ndarray],
         dtype: Any,
         penalty: float = 0.0,
-        prior: np.ndarray | None = None,
+        running: Statistics | None = None,
     ) -> None:
         self.form, self.factors, self.dtype = form, list(factors), np.dtype(dtype)
-        self.penalty, self.prior = penalty, prior
+        self.penalty, self.running = penalty, running
         self.shape = tuple(map(len, factors))
-        self.grams = [factor.T @ factor for factor in factors]
+        self.factor_damping = 1e-7 if self.dtype.itemsize == 4 else 1e-13
+
+    @cached_property
+    def grams(self) -> list[np.ndarray]:
+        return [factor.T @ factor for factor in self.factors]
+
+    @cached_property
+    def prior(self) -> np.ndarray | None:
+        """Each code's precision, which keeps it from fitting a few known entries."""
+        if self.running is None or self.form.penalized:
+            return None
+        return self.running.code_precisions(prod(self.code_shape(self.form.ranks)), prod(self.shape))
 
     @staticmethod
     @abstractmethod
@@ -255,7 +276,7 @@ class Dictionary(ABC):
             unit=form.penalized and not ridge,
             sparsity=form.sparsity[mode],
             radius=radius,
-            damping=1e-7 if self.dtype.itemsize == 4 else 1e-13,
+            damping=self.factor_damping,
         )
 
     def _fix_scales(self, stats: Statistics, factors: list[np.ndarray]) -> None:
@@ -290,12 +311,9 @@ class Dictionary(ABC):
             if constraint == "orthogonal" or self.spans_only(mode):
                 result[mode] = polar(factor)
                 continue
-            factor = np.maximum(factor, 0) if constraint == "nonnegative" else factor
-            norms = column_norms(factor)
-            if not norms.all():
-                factor = np.where(norms > 0, factor, self.factors[mode])
-                norms = column_norms(factor)
-            result[mode] = factor if self.form.ridge else factor / norms
+            result[mode] = np.maximum(factor, 0, order="C") if constraint == "nonnegative" else factor.copy()
+            alive = np.where(result[mode].any(axis=0), 1.0, 0.0) if self.form.ridge else None
+            divide_columns(result[mode], self.factors[mode], alive)
         return result
 
 

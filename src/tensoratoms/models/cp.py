@@ -1,21 +1,29 @@
 """The CP dictionary: atom `r` is the outer product of every factor's column `r` (Lyu et al.)."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import prod
 
 import numpy as np
 
 from tensoratoms.kernels.panels import add_weighted_rows
 from tensoratoms.kernels.products import multi_mode_dot
-from tensoratoms.kernels.rank_one import contract_atoms, khatri_rao
-from tensoratoms.kernels.rows import row_energies
+from tensoratoms.kernels.rank_one import contract_atoms, khatri_rao, stacked
+from tensoratoms.kernels.threads import MACHINE_TASKS, parallel_map, spans
 from tensoratoms.models.base import Dictionary
 from tensoratoms.models.statistics import Statistics
-from tensoratoms.solvers.flat import FlatCoder
-from tensoratoms.solvers.quadratic import solve_rows
+from tensoratoms.solvers.cp_factors import factor_update
+from tensoratoms.solvers.cp_few import MOST_SAMPLES, few_samples
+from tensoratoms.solvers.flat import FlatCoder, code_damping
+from tensoratoms.solvers.quadratic import MOST_ATOMS_TO_PIVOT
 from tensoratoms.sources.gate import Piece, require_finite
 
+# Up to so many samples spare themselves a `B` of more than so many numbers.
 _FEW_SAMPLES, _LARGE_ATOMS = 4, 1 << 15
+# Up to this size, each thread sums a `B` of its own.
+_MOST_OWN_SUMS = 1 << 16
+# A factor whose solve takes more multiply-adds than this is worth sharing among threads.
+_MOST_SERIAL_WORK = 500_000
+_NO_SUMS = np.empty((0, 0)), np.empty((0, 0))
 
 
 class CPDictionary(Dictionary):
@@ -45,42 +53,78 @@ class CPDictionary(Dictionary):
         return np.multiply(leading, khatri_rao(self.factors[mode + 1 :], self.dtype).T, order="C")
 
     def add_complete(self, stats: Statistics, piece: Piece) -> None:
-        size, rank = piece.data.shape[1], self.form.ranks[0]
-        if len(piece.rows) <= _FEW_SAMPLES and size * rank > _LARGE_ATOMS and self._spares_atoms():
-            self._add_by_mode(stats, piece)
+        (count, size), rank = (len(piece.rows), piece.data.shape[1]), self.form.ranks[0]
+        if count <= MOST_SAMPLES and rank <= MOST_ATOMS_TO_PIVOT and self._add_few(stats, piece):
             return
-        projections, energies = self.coder.project(piece.data, piece.rows)
+        coder, work_each = self.coder, 2 * size * max(rank, 16) + 64 * rank**2
+        if size * rank > _MOST_OWN_SUMS:
+            self._add_coded_by(coder, stats, piece)
+            return
+        tasks = spans(count, work_each, 8, MACHINE_TASKS)
+        for sums in parallel_map(
+            lambda span: self._add_coded_by(coder, Statistics(), piece.part(span)), tasks
+        ):
+            stats.add_all(sums)
+
+    def _add_coded_by(self, coder: FlatCoder, stats: Statistics, piece: Piece) -> Statistics:
+        projections, energies = coder.project(piece.data, piece.rows)
         energy = energies.sum()
         require_finite(energy)
-        codes = self._solved(projections, energies)
-        fitted = np.vdot(self._add_products(stats, piece, codes), self.coder.gram)
+        codes = self._solved(piece, projections)
+        fitted = np.vdot(self._add_products(stats, piece, codes), coder.gram)
         residual = energy - 2 * np.vdot(projections, codes) + fitted
         self.add_totals(stats, codes, len(codes), len(codes) * prod(self.shape), energy, residual)
+        return stats
 
-    def _spares_atoms(self) -> bool:
-        """Whether the factors together are far smaller than the atoms that they make."""
-        return 4 * sum(self.shape) < prod(self.shape)
+    def _spares_atoms(self, count: int) -> bool:
+        """Whether `B` would cost far more than the samples do. They then add to `P` and `Q` instead."""
+        large = (size := prod(self.shape)) * self.form.ranks[0] > _LARGE_ATOMS
+        return count <= _FEW_SAMPLES and large and 4 * sum(self.shape) < size
 
-    def _add_by_mode(self, stats: Statistics, piece: Piece) -> None:
-        """For so few samples, `B` would cost far more than they do. They add to `P` and `Q`, as in Tucker."""
-        samples, (first, *rest) = piece.values(), self.factors
-        energy = row_energies(samples).sum()
-        require_finite(energy)
-        slices = samples.reshape(len(samples), len(first), -1)
-        partial = (slices @ khatri_rao(rest, self.dtype)).astype(np.float64)
-        projections = np.einsum("nir,ir->nr", partial, first)
-        gram = self.atom_gram()
-        codes = solve_rows(gram, projections, self.penalty, self.form.positive, damping=1e-10)
-        others = np.einsum("nrb,nr->rb", first.T.astype(self.dtype) @ slices, codes)
-        products = codes.T @ codes
-        for mode in self.form.learned:
-            cross = (
-                contract_atoms(others, rest, mode - 1) if mode else np.einsum("nir,nr->ir", partial, codes)
-            )
-            stats.add(f"cross {mode}", cross)
-            stats.add(f"gram {mode}", prod(self.grams[:mode] + self.grams[mode + 1 :], start=products))
-        residual = energy - 2 * np.vdot(projections, codes) + np.vdot(products, gram)
-        self.add_totals(stats, codes, len(codes), samples.size, energy, residual)
+    def _add_few(self, stats: Statistics, piece: Piece) -> bool:
+        form, rank, by_mode = self.form, self.form.ranks[0], self._spares_atoms(len(piece.rows))
+        rules = self.penalty, form.positive, code_damping(self.dtype, self.penalty, form.positive)
+        found = few_samples(self.shape, rank)(piece.data, piece.rows, stacked(self.factors), rules, by_mode)
+        if found is None:
+            return False
+        sums, stack, totals = found
+        stats.add("usage", stack[0])
+        stats.add("totals", totals)
+        if by_mode:
+            parts = _mode_rows(self.shape, rank, ("cross", "gram"), 1 + rank, tuple(form.learned))
+            for name, rows in parts:
+                stats.add(name, stack[rows])
+        elif form.learned:
+            stats.add("atoms", sums)
+            stats.add("codes", stack[1:])
+        return True
+
+    def updated(self, stats: Statistics, radius: float, ridge: float, sweeps: int = 1) -> list[np.ndarray]:
+        return self._updated_at_once(stats, radius, sweeps) or super().updated(stats, radius, ridge, sweeps)
+
+    def _updated_at_once(self, stats: Statistics, radius: float, sweeps: int) -> list[np.ndarray] | None:
+        """None where that does not apply, and if a factor would leave the radius."""
+        form, rank, exact = self.form, self.form.ranks[0], "atoms" in stats
+        if not form.plain or "seen 0" in stats or max(self.shape) * rank**2 > _MOST_SERIAL_WORK:
+            return None
+        kinds = (("cross", "gram") if "cross 0" in stats else ()) + (
+            ("anchor",) if "anchor 0" in stats else ()
+        )
+        parts = _mode_rows(self.shape, rank, ("factor", *kinds))
+        order, sweeps = len(self.shape), sweeps if exact and len(self.shape) > 1 else 1
+        stack = stacked(self.factors + [stats[name] for name, _ in parts[order:]])
+        seen, bases, descents = self._coordinates()
+        update = factor_update(self.shape, seen, rank, form.nonnegative, descents)
+        sums = (stats["atoms"], stats["codes"]) if exact else _NO_SUMS
+        if not update(stack, sums, stats["usage"], bases, (sweeps, radius / sweeps, self.factor_damping)):
+            return None
+        for name, rows in parts[order:]:
+            stats[name] = stack[rows]
+        return [stack[rows] for _, rows in parts[:order]]
+
+    def _coordinates(self) -> tuple[tuple[int, ...], np.ndarray | None, int]:
+        """The shape of a row of `B`, the bases that lead there, and any sweeps that replace a solve."""
+        return self.shape, None, 0
 
     def matched(self, old: Statistics, new: Statistics) -> Statistics:
         if "atoms" in new or "atoms" not in old:
@@ -92,8 +136,8 @@ class CPDictionary(Dictionary):
                 folded[f"{name} {mode}"] = part(exact, self.factors, mode) + old.get(f"{name} {mode}", 0)
         return folded
 
-    def _solved(self, projections: np.ndarray, energies: np.ndarray) -> np.ndarray:
-        return self.coder.solve(projections, energies)
+    def _solved(self, piece: Piece, projections: np.ndarray) -> np.ndarray:
+        return self.coder.improve(projections)
 
     def add_coded(self, stats: Statistics, piece: Piece, codes: np.ndarray) -> None:
         self._add_products(stats, piece, codes.astype(np.float64))
@@ -134,3 +178,21 @@ class CPDictionary(Dictionary):
     def balancing(self, norms: list[np.ndarray]) -> list[np.ndarray]:
         alive = np.where(np.all(norms, axis=0), norms, 1.0)
         return list(alive / np.exp(np.log(alive).mean(axis=0)))
+
+
+@lru_cache(256)
+def _mode_rows(
+    shape: tuple[int, ...],
+    rank: int,
+    kinds: tuple[str, ...],
+    first: int = 0,
+    modes: tuple[int, ...] | None = None,
+) -> list[tuple[str, slice]]:
+    """The name and the rows of each mode's matrices, in a stack that has one kind after the other."""
+    parts = []
+    for kind in kinds:
+        for mode, size in enumerate(shape):
+            rows = slice(first, first := first + (size if kind in ("factor", "cross") else rank))
+            if modes is None or mode in modes:
+                parts.append((f"{kind} {mode}", rows))
+    return parts

@@ -59,13 +59,14 @@ def spare_columns(dictionary: Dictionary, stats: Statistics) -> list[tuple[int, 
     spare = []
     for mode, gram in enumerate(grams):
         if mode in dictionary.form.learned or (is_cp(dictionary) and dictionary.form.learned):
-            used = np.moveaxis(usage, mode, 0).reshape(len(gram), -1).sum(axis=1)
+            used = usage.sum(axis=tuple(other for other in range(usage.ndim) if other != mode))
             if (anchor := stats.get(f"anchor {mode}")) is not None:
-                used = used + np.diagonal(anchor)
-            norms = np.sqrt(np.diagonal(gram))
-            repeated = (np.abs(np.triu(gram, 1)) > (1 - 1e-9) * norms * norms[:, None]).any(axis=0)
+                used = used + anchor.diagonal()
+            norms = np.sqrt(gram.diagonal())
+            alike = np.abs(gram) > (1 - 1e-9) * norms * norms[:, None]
+            repeated = alike.any(axis=0) & (alike.argmax(axis=0) < np.arange(len(gram)))
             spare += [
-                (mode, int(column)) for column in np.flatnonzero(repeated | (used <= 1e-13 * used.max()))
+                (mode, column) for column in np.flatnonzero(repeated | (used <= 1e-13 * used.max())).tolist()
             ]
     return spare
 

@@ -1,12 +1,13 @@
 """The update of one factor: minimise `tr(A Q A') / 2 - tr(A' P)` under the mode's constraint."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from tensoratoms.kernels.gemm import gemm
-from tensoratoms.kernels.jit import kernel
-from tensoratoms.kernels.simd import pointer
+from tensoratoms.kernels.jit import inner, kernel
+from tensoratoms.kernels.simd import fma, lanes, load_some, pointer, splat, sqrt, store_some, where_greater
 from tensoratoms.solvers.quadratic import solve_rows
 
 # Past this many multiply-adds, an exact nonnegative solve gives way to a few sweeps where they do as well.
@@ -79,25 +80,33 @@ def divide_columns(factor: np.ndarray, before: np.ndarray, scales: np.ndarray | 
 
     A column that has vanished keeps its direction from `before`.
     """
-    found = np.zeros(factor.shape[1]) if scales is None else scales
+    found = np.empty(factor.shape[1]) if scales is None else scales
     _divide_columns(factor, np.ascontiguousarray(before), found, scales is None)
     return found
 
 
 @kernel
 def _divide_columns(factor: np.ndarray, before: np.ndarray, scales: np.ndarray, measure: bool) -> None:
-    size, rank = factor.shape
-    if measure:
-        for row in range(size):
-            for column in range(rank):
-                scales[column] += factor[row, column] * factor[row, column]
-        for column in range(rank):
-            scales[column] = np.sqrt(scales[column])
-    for row in range(size):
-        for column in range(rank):
-            factor[row, column] = (
-                factor[row, column] / scales[column] if scales[column] > 0 else before[row, column]
-            )
+    divide_in_place(
+        pointer(factor, 0), pointer(before, 0), len(factor), factor.shape[1], pointer(scales, 0), measure
+    )
+
+
+@inner
+def divide_in_place(factor: Any, before: Any, size: int, rank: int, scales: Any, measure: bool) -> None:
+    """`divide_columns`, inside a kernel."""
+    zero = splat(factor, 0)
+    for column in range(0, rank, lanes(factor)):
+        left, energy = rank - column, zero
+        for at in range(column, size * rank if measure else 0, rank):
+            energy = fma(load_some(factor, at, left), load_some(factor, at, left), energy)
+        if measure:
+            store_some(scales, column, left, sqrt(energy))
+        scale = load_some(scales, column, left)
+        inverse = splat(factor, 1) / scale
+        for at in range(column, size * rank, rank):
+            divided = load_some(factor, at, left) * inverse
+            store_some(factor, at, left, where_greater(scale, zero, divided, load_some(before, at, left)))
 
 
 def _distance(first: np.ndarray, second: np.ndarray) -> float:

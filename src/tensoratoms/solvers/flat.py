@@ -8,23 +8,32 @@ from tensoratoms.kernels.threads import parallel_map, spans
 from tensoratoms.solvers.quadratic import solve_rows
 
 
+def code_damping(dtype: np.dtype, penalty: float, positive: bool) -> float:
+    """Rounding in the projections must not be taken for a signal along nearly dependent atoms."""
+    return 1e-12 if positive or penalty else 1.2e-10 if dtype.itemsize == 4 else 1e-13
+
+
 class FlatCoder:
     """Minimises `|x - W h|^2 / 2 + penalty |h|_1` exactly. `atoms` is `W`, in the samples' type."""
 
     def __init__(self, atoms: np.ndarray, gram: np.ndarray, penalty: float, positive: bool) -> None:
         self.atoms, self.gram, self.penalty, self.positive = atoms, gram, penalty, positive
-        # Rounding in the projections must not be taken for a signal along nearly dependent atoms.
-        self.damping = 1e-12 if positive or penalty else 1e-3 * float(np.finfo(atoms.dtype).eps) + 1e-13
+        self.damping = code_damping(atoms.dtype, penalty, positive)
 
     def project(self, data: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What `solve` needs of the flat samples `data[rows]`, and their sums of squares."""
         return project_rows(data, rows, self.atoms)
 
-    def solve(
-        self, projections: np.ndarray, energy: np.ndarray, start: np.ndarray | None = None
+    def solve(self, projections: np.ndarray, energy: np.ndarray) -> np.ndarray:
+        """Codes of complete samples."""
+        return self.improve(projections)
+
+    def improve(
+        self, projections: np.ndarray, start: np.ndarray | None = None, sweeps: int | None = None
     ) -> np.ndarray:
-        """Codes of complete samples. A `start` changes only the time that this takes."""
-        return solve_rows(self.gram, projections, self.penalty, self.positive, start, damping=self.damping)
+        """The same from a guess: exactly, or by so many `sweeps` of coordinate descent."""
+        rules = self.penalty, self.positive
+        return solve_rows(self.gram, projections, *rules, start, damping=self.damping, sweeps=sweeps)
 
     def solve_gappy(self, samples: np.ndarray, prior: np.ndarray | None) -> np.ndarray:
         """Codes of flat samples with NaN. `prior` adds `sum(prior * h^2) / 2` to the objective."""

@@ -15,11 +15,14 @@ from tensoratoms.kernels.simd import (
     absolute,
     lanes,
     load,
+    load_some,
+    load_strided,
     maximum,
     minimum,
     pointer,
     splat,
     store,
+    store_some,
     total,
     where_greater,
 )
@@ -28,6 +31,31 @@ from tensoratoms.solvers.active_set import SLACK
 
 def work_size(atoms: int) -> int:
     return VECTOR_BYTES // 8 * ((2 * atoms + 9) * atoms + 1)
+
+
+@kernel
+def damp(grams: np.ndarray, linear: np.ndarray, start: np.ndarray, damping: float, extra: np.ndarray) -> None:
+    """Add a proximal term, so that what the data leaves undetermined stays at `start`."""
+    count, atoms = linear.shape
+    for row in range(count):
+        if row < len(grams):
+            trace = 0.0
+            for atom in range(atoms):
+                trace += grams[row, atom, atom]
+            for atom in range(atoms):
+                extra[atom] = damping * grams[row, atom, atom] + (1e-20 * trace if trace > 0 else 1e-100)
+                grams[row, atom, atom] += extra[atom]
+        for atom in range(0, atoms, lanes(linear)):
+            at, left = row * atoms + atom, atoms - atom
+            pull = load_some(extra, atom, left) * load_some(start, at, left)
+            store_some(linear, at, left, load_some(linear, at, left) + pull)
+
+
+@inner
+def _into_lanes(rows: Any, used: int, size: int, target: Any) -> None:
+    """Give each lane one of `used` rows. Spare lanes repeat the last."""
+    for entry in range(size):
+        store(target, entry * lanes(target), load_strided(rows, entry, size, used))
 
 
 @inner
@@ -45,16 +73,28 @@ def _subtract_column(gradient: Any, gram: Any, shared: bool, atoms: int, atom: i
 
 @inner
 def _solve_on_support(
-    gram: Any, shared: bool, atoms: int, right: Any, signs: Any, penalty: Any, x: Any, lower: Any, scaled: Any
+    gram: Any,
+    shared: bool,
+    atoms: int,
+    right: Any,
+    signs: Any,
+    penalty: Any,
+    x: Any,
+    lower: Any,
+    scaled: Any,
+    factored: bool,
 ) -> None:
-    """Solve `G x = right - penalty * signs` where `signs` is nonzero, by LDL' with other columns zeroed."""
+    """Solve `G x = right - penalty * signs` where `signs` is nonzero, by LDL' with other columns zeroed.
+
+    If `factored`, `lower` and `scaled` hold the factors of this matrix and support already.
+    """
     width, zero, one = lanes(x), splat(x, 0), splat(x, 1)
     stride = atoms * width
     for j in range(atoms):
         # Column j is stored as a row, followed by the right-hand side, which gets its forward solve free.
         column = pointer(lower, j * (stride + width))
-        sign = load(signs, j * width)
-        for i in range(j, atoms):
+        sign, top = load(signs, j * width), atoms if factored else j
+        for i in range(top, atoms):
             store(column, i * width, _gram_entry(gram, shared, j * atoms + i))
         store(column, stride, load(right, j * width) - penalty * sign)
         floor = load(column, j * width) * splat(x, 1e-14)
@@ -68,23 +108,26 @@ def _solve_on_support(
                 b = load(second, j * width) * load(scaled, (k + 1) * width)
                 c = load(third, j * width) * load(scaled, (k + 2) * width)
                 d = load(fourth, j * width) * load(scaled, (k + 3) * width)
-                for i in range(j, atoms + 1):
+                for i in range(top, atoms + 1):
                     at = i * width
                     value = load(column, at) - a * load(first, at) - b * load(second, at)
                     store(column, at, value - c * load(third, at) - d * load(fourth, at))
                 k += 4
             else:
-                for i in range(j, atoms + 1):
+                for i in range(top, atoms + 1):
                     store(column, i * width, load(column, i * width) - a * load(first, i * width))
                 k += 1
-        inverse = one / maximum(load(column, j * width), floor)
-        store(scaled, j * width, where_greater(absolute(sign), zero, inverse, zero))
+        if not factored:
+            inverse = one / maximum(load(column, j * width), floor)
+            store(scaled, j * width, where_greater(absolute(sign), zero, inverse, zero))
     for j in range(atoms - 1, -1, -1):
         column = pointer(lower, j * (stride + width))
         value = load(column, stride)
         for i in range(atoms - 1, j, -1):
             value -= load(column, i * width) * load(x, i * width)
-        store(x, j * width, value * load(scaled, j * width))
+        # A product would leave negative zeros, which show in tables.
+        scale = load(scaled, j * width)
+        store(x, j * width, where_greater(scale, zero, value * scale, zero))
 
 
 @kernel
@@ -111,21 +154,22 @@ def solve_by_pivoting(
     failures = 0
     for start in range(0, count, width):
         used = count - start if count - start < width else width
-        for lane in range(width):
-            row = start + (lane if lane < used else 0)
-            for atom in range(atoms):
-                right[atom * width + lane], x[atom * width + lane] = linear[row, atom], solution[row, atom]
-            if not shared:
-                own = pointer(grams, row * atoms * atoms)
-                for entry in range(atoms * atoms):
-                    gram[entry * width + lane] = own[entry]
+        _into_lanes(pointer(linear, start * atoms), used, atoms, right)
+        if not free:
+            _into_lanes(pointer(solution, start * atoms), used, atoms, x)
+        if not shared:
+            _into_lanes(pointer(grams, start * atoms * atoms), used, atoms * atoms, gram)
         slack, changes = zero, zero
         for atom in range(atoms):
-            slack = maximum(slack, absolute(load(right, atom * width)) * splat(work, SLACK))
-            store(scaled, atom * width, one / _gram_entry(gram, shared, atom * (atoms + 1)))
-        for round_ in range(rounds + 1):
+            if free:
+                store(signs, atom * width, one)
+            else:
+                slack = maximum(slack, absolute(load(right, atom * width)) * splat(work, SLACK))
+                store(scaled, atom * width, one / _gram_entry(gram, shared, atom * (atoms + 1)))
+        for round_ in range(1 if free else 0, rounds + 1):
             if round_:
-                _solve_on_support(gram, shared, atoms, right, signs, weight, x, lower, scaled)
+                factored = free and shared and start > 0
+                _solve_on_support(gram, shared, atoms, right, signs, weight, x, lower, scaled, factored)
                 if free:
                     break
             for atom in range(atoms):
@@ -151,14 +195,15 @@ def solve_by_pivoting(
                         absolute(old), zero, where_greater(zero, old * sign, zero, old), wanted
                     )
                     changes += absolute(sign - old)
-                store(signs, atom * width, one if free else sign)
+                store(signs, atom * width, sign)
             if round_ and total(changes) == 0:
                 break
-        store(scaled, 0, changes)
+        store(gradient, 0, changes)
         for lane in range(used):
+            row = pointer(solution, (start + lane) * atoms)
             for atom in range(atoms):
-                solution[start + lane, atom] = x[atom * width + lane]
-            if scaled[lane] > 0:
+                row[atom] = x[atom * width + lane]
+            if gradient[lane] > 0:
                 unsolved[failures] = start + lane
                 failures += 1
     return failures

@@ -2,33 +2,19 @@
 
 import numpy as np
 
-from tensoratoms.kernels.jit import kernel
 from tensoratoms.kernels.simd import scratch
 from tensoratoms.kernels.threads import MACHINE_TASKS, TASK_WORK, parallel_map, spans
 from tensoratoms.solvers.active_set import solve_by_active_set
-from tensoratoms.solvers.pivoting import solve_by_pivoting, work_size
+from tensoratoms.solvers.pivoting import damp, solve_by_pivoting, work_size
 
 # Pivoting pays for every atom, the active set only for those in use.
-_MOST_ATOMS_TO_PIVOT, _MOST_WITH_PENALTY = 128, 48
+MOST_ATOMS_TO_PIVOT, _MOST_WITH_PENALTY = 128, 48
 _ROUNDS = 8
 
 
-@kernel
-def _damp(
-    grams: np.ndarray, linear: np.ndarray, start: np.ndarray, damping: float, extra: np.ndarray
-) -> None:
-    """Add a proximal term, so that what the data leaves undetermined stays at `start`."""
-    count, atoms = linear.shape
-    for row in range(count):
-        if row < len(grams):
-            trace = 0.0
-            for atom in range(atoms):
-                trace += grams[row, atom, atom]
-            for atom in range(atoms):
-                extra[atom] = damping * grams[row, atom, atom] + (1e-20 * trace if trace > 0 else 1e-100)
-                grams[row, atom, atom] += extra[atom]
-        for atom in range(atoms):
-            linear[row, atom] += extra[atom] * start[row, atom]
+def solution_plan(free: bool, warm: bool, sweeps: int | None = None) -> tuple[int, int]:
+    """The sweeps of coordinate descent, and the most rounds of pivoting after them."""
+    return (0, 1) if free else (sweeps, 0) if sweeps else (2 if warm else 6, _ROUNDS)
 
 
 def solve_rows(
@@ -62,12 +48,12 @@ def solve_rows(
     solution = np.zeros((count, atoms)) if start is None else np.array(start, np.float64, order="C")
     if count == 0:
         return solution
-    _damp(grams, linear, solution, damping, np.empty(atoms))
+    damp(grams, linear, solution, damping, np.empty(atoms))
     penalty, free = float(penalty), penalty == 0 and not positive
     if free and len(grams) == 1 and (count * max(atoms, 8) ** 3 > 4_000_000 or atoms > _MOST_WITH_PENALTY):
         return _solve_free(grams[0], linear)
 
-    plan = (0, 1) if free else (sweeps, 0) if sweeps else (6 if start is None else 2, _ROUNDS)
+    plan = solution_plan(free, start is not None, sweeps)
     rules, work_each = (penalty, bool(positive), plan), min(atoms, 64) ** 2 * 8 * (sweeps or 16)
     if count * work_each < 2 * TASK_WORK:
         _solve(grams, linear, solution, *rules)
@@ -78,7 +64,6 @@ def solve_rows(
             ),
             spans(count, work_each, multiple=8, most=MACHINE_TASKS),
         )
-    solution += 0.0  # A negative zero would show in tables.
     return solution
 
 
@@ -92,7 +77,7 @@ def _solve(
 ) -> None:
     failures, atoms = linear.shape
     unsolved = np.arange(failures)
-    if atoms <= (_MOST_WITH_PENALTY if penalty else _MOST_ATOMS_TO_PIVOT) or plan[1] < _ROUNDS:
+    if atoms <= (_MOST_WITH_PENALTY if penalty else MOST_ATOMS_TO_PIVOT) or plan[1] < _ROUNDS:
         work = scratch(work_size(atoms), np.float64)
         failures = solve_by_pivoting(grams, linear, penalty, positive, x, *plan, unsolved, work)
     if failures:

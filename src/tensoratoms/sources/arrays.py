@@ -19,12 +19,10 @@ class ArraySource(Source):
     """Anything with `shape`, `dtype` and slicing. Masked entries read as NaN."""
 
     def __init__(self, array: Any, axes: tuple[Axis, ...] | None = None, chunks: Any = None) -> None:
-        masked = isinstance(array, np.ma.MaskedArray) and np.ma.is_masked(array)
-        if not isinstance(array, np.ndarray) and array.shape and array.dtype.kind != "f":
-            masked = isinstance(array[:0], np.ma.MaskedArray)  # A NetCDF variable shows it only in slices.
+        masked = type(array) is not np.ndarray and _has_mask(array)
+        self._mapping = getattr(mapped_file(array), "base", None)
         super().__init__(array.shape, float_type(array.dtype) if masked else array.dtype, axes)
         self.array, self.chunks = array, chunks
-        self._mapping = getattr(mapped_file(array), "base", None)
         # Samples that kernels can pick in place, with no copy.
         self.in_memory = isinstance(array, np.ndarray) and not masked and self._mapping is None
 
@@ -54,6 +52,12 @@ class ArraySource(Source):
         if hasattr(mmap, "MADV_DONTNEED"):
             self._mapping.madvise(mmap.MADV_DONTNEED)
         return part
+
+
+def _has_mask(array: Any) -> bool:
+    if not isinstance(array, np.ndarray) and array.shape and array.dtype.kind != "f":
+        return isinstance(array[:0], np.ma.MaskedArray)  # A NetCDF variable shows it only in slices.
+    return isinstance(array, np.ma.MaskedArray) and bool(np.ma.is_masked(array))
 
 
 def mapped_file(array: Any) -> np.memmap | None:

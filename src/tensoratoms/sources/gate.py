@@ -140,17 +140,22 @@ def admit(window: Window, layout: Layout, dtype: np.dtype, mean: np.ndarray | No
     raw, rows = layout.arranged(window.raw), window.rows
     if mean is None and raw.dtype == dtype and raw.flags.c_contiguous and raw.flags.aligned:
         return Piece(raw.reshape(len(raw), layout.size), rows, window.numbers, layout)
-    data = np.empty((len(rows), layout.size), dtype)
-    shaped = data.reshape(len(rows), *raw.shape[1:])
-    offset = None if mean is None else mean.astype(dtype)
-    step = max(1, 2**16 // layout.size)
-
-    def cast(span: slice) -> None:
-        for start in range(span.start, span.stop, step):  # Few enough to stay in the cache.
-            part = slice(start, min(start + step, span.stop))
-            shaped[part] = raw[rows[part]] if step > 1 else raw[rows[start]]
-            if offset is not None:
-                data[part] -= offset
-
-    parallel_map(cast, spans(len(rows), 16 * layout.size))
+    data, offset = np.empty((len(rows), layout.size), dtype), None if mean is None else mean.astype(dtype)
+    if len(rows) == 1:
+        _cast(raw, rows, data, offset)
+    else:
+        parallel_map(
+            lambda span: _cast(raw, rows[span], data[span], offset), spans(len(rows), 16 * layout.size)
+        )
     return Piece(data, np.arange(len(rows)), window.numbers, layout)
+
+
+def _cast(raw: np.ndarray, rows: np.ndarray, data: np.ndarray, offset: np.ndarray | None) -> None:
+    step = min(len(rows), 2**16 // data.shape[1]) or 1  # Few enough to stay in the cache.
+    for start in range(0, len(rows), step):
+        part = data[start : start + step]
+        part.reshape(-1, *raw.shape[1:])[:] = (
+            raw[rows[start : start + step]] if step > 1 else raw[rows[start]]
+        )
+        if offset is not None:
+            part -= offset
