@@ -5,6 +5,7 @@ import sys
 import zlib
 
 import h5py
+import netCDF4
 import numpy as np
 import PIL.Image
 import pytest
@@ -35,6 +36,29 @@ def test_a_truncated_file_is_refused(name, share, tmp_path):
         assert "cut short or damaged" in str(error) and cut.stem in str(error)
     else:  # Only what follows the values was lost.
         np.testing.assert_array_equal(values, MOVIE)
+
+
+@pytest.mark.parametrize("kind", ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA"])
+@pytest.mark.parametrize(("unlimited", "with_flags"), [(False, True), (True, False), (True, True)])
+def test_a_classic_netcdf_file_that_lacks_one_byte_or_more(kind, unlimited, with_flags, tmp_path):
+    path, values = tmp_path / "a.nc", np.full((4, 3), 0x7B7B, np.int16)
+    with netCDF4.Dataset(path, "w", format=kind) as file:
+        file.title, file.levels = "odd", np.arange(3, dtype="i2")
+        file.createDimension("step", None if unlimited else 4)
+        file.createDimension("x", 3)
+        file.createVariable("gain", "f8")[...] = 1
+        if with_flags:
+            file.createVariable("flags", "i1", "step")[:] = np.ones(4)
+        file.createVariable("heat", "i2", ("step", "x")).units = "K"
+        file["heat"][:] = values
+    content = path.read_bytes()
+    end = content.rindex(b"\x7b") + 1  # Only padding follows.
+    for length in (end - 1, end - 9, 150, 41, 8):
+        path.write_bytes(content[:length])
+        with pytest.raises(ValueError, match=r"a\.nc: it is cut short"):
+            ta.open(path)
+    path.write_bytes(content[:end])
+    np.testing.assert_array_equal(ta.open(path), values)
 
 
 def test_a_damaged_zarr_chunk_is_named(tmp_path):

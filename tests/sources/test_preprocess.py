@@ -31,6 +31,16 @@ def test_downsampling_averages_blocks(factor, block):
     assert_allclose(result, block_reduce(MOVIE, block, np.mean)[:, :, : result.shape[2]], rtol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["u2", ">i2"])
+@pytest.mark.parametrize("factors", [(2, 3, 2, 1), (1, 1, 2, 1), (2, 1, 1, 1), (3, 2, 35, 1), (1, 2, 2, 3)])
+def test_downsampling_any_axes_of_a_cropped_volume(factors, dtype):
+    volumes = np.random.default_rng(0).integers(900, size=(2, 7, 9, 73, 3)).astype(dtype)
+    result = np.asarray(ta.open(volumes, crop=[(0, 7), (1, 9)], downsample=factors))
+    expected = block_reduce(volumes[:, :, 1:].astype(float), (1, *factors), np.mean)
+    assert result.shape[1:] == tuple(np.floor_divide((7, 8, 73, 3), factors))
+    assert_allclose(result, expected[tuple(map(slice, result.shape))], rtol=1e-6)
+
+
 def test_downsampling_skips_missing_values():
     frame = np.array([[[1, np.nan, np.nan, np.nan], [3, 8, np.nan, np.nan]]])
     assert_array_equal(ta.open(frame, downsample=2), [[[4, np.nan]]])

@@ -25,10 +25,10 @@ def unpacked(array: StoredArray, attributes: Mapping[str, Any]) -> StoredArray:
 
     def read(axis: int, start: int, stop: int) -> np.ndarray:
         packed = array.read(axis, start, stop)
-        values = packed.astype(dtype)
+        values = packed.astype(dtype, copy=not packed.flags.writeable)  # What a reader keeps is read-only.
         with np.errstate(over="ignore"):  # A fill value may be beyond the range of the data's type.
             for fill in fills:
-                values[packed == fill] = np.nan
+                np.copyto(values, np.nan, where=packed == fill)
         if (scale, offset) != (1, 0):
             values *= scale
             values += offset

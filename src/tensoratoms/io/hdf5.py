@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from tensoratoms.io.conventions import unpacked
+from tensoratoms.io.hdf5_chunks import GzipChunks, can_inflate
 from tensoratoms.io.raw import raw_array
-from tensoratoms.io.stored import StoredArray, check_size, choose, region, require
+from tensoratoms.io.stored import StoredArray, check_size, choose, region, require, time_axis
 from tensoratoms.sources.base import Axis
 from tensoratoms.sources.labels import named_axis
 
@@ -21,8 +22,7 @@ def open_hdf5(path: Path, key: str | None) -> StoredArray:
     key = choose(path, variables, key)
     dataset = file[key]
     axes = tuple(_axis(dataset, index) for index in range(dataset.ndim))
-    times = [index for index, axis in enumerate(axes) if axis.kind == "time"]
-    array = replace(dataset_array(path, dataset), axes=axes, sample_axis=min(times, default=0))
+    array = replace(dataset_array(path, dataset), axes=axes, sample_axis=time_axis(axes))
     return unpacked(replace(array, key=key, variables=variables), dataset.attrs)
 
 
@@ -42,12 +42,14 @@ def datasets(file: Any) -> dict[str, Any]:
 
 
 def dataset_array(path: Path, dataset: Any) -> StoredArray:
-    """Contiguous data is read directly, which is faster and lets other threads run."""
+    """Contiguous and gzip data are read directly, which is faster and lets other threads run."""
     offset = dataset.id.get_offset()
     plain = dataset.id.get_type() == require("h5py", "HDF5").h5t.py_create(dataset.dtype)
     if offset is not None and plain and dataset.id.get_storage_size() == dataset.nbytes:
         return raw_array(path, offset, dataset.shape, dataset.dtype)
     check_size(path, dataset.chunks or (), dataset.dtype)
+    if plain and can_inflate(dataset):
+        return StoredArray(dataset.shape, dataset.dtype, GzipChunks(dataset).read, chunks=dataset.chunks)
     return StoredArray(
         dataset.shape, dataset.dtype, lambda *where: dataset[region(*where)], chunks=dataset.chunks or ()
     )

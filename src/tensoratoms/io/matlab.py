@@ -32,7 +32,7 @@ def _open_v5(path: Path, key: str | None) -> StoredArray:
     variables = {name: shape for name, shape, kind in listed if kind in _NUMERIC and 0 not in shape}
     # What a cell or a struct holds is only known once it is loaded.
     nested = [name for name, _, kind in listed if kind in ("cell", "struct") and key not in variables]
-    contents = loadmat(str(path), variable_names=nested)
+    contents = loadmat(str(path), variable_names=nested) if nested else {}
     found = dict(pair for name in nested for pair in _arrays(name, contents[name]))
     variables |= {name: array.shape for name, array in found.items()}
     key = choose(path, variables, key)

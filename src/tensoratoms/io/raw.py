@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensoratoms.io.stored import StoredArray, damaged
+from tensoratoms.io.stored import StoredArray, check_length, damaged
 
 # A run of this size is worth a system call of its own; shorter gaps are read through.
 _RUN_BYTES = 16 << 10
@@ -17,9 +17,7 @@ _SCAN_BYTES = 4 << 20
 def raw_array(path: Path, offset: int, shape: tuple[int, ...], dtype: Any) -> StoredArray:
     """The C-ordered array that starts `offset` bytes into a file."""
     dtype = np.dtype(dtype)
-    needed, size = offset + prod(shape) * dtype.itemsize, path.stat().st_size
-    if needed > size:
-        raise damaged(path, f"its header describes {needed:,} bytes, and it has {size:,}")
+    check_length(path, offset + prod(shape) * dtype.itemsize)
     # Along an inner axis the values of one position are scattered, so neighbours are fetched together.
     steps = [max(1, prod(shape[axis + 1 :]) * dtype.itemsize) for axis in range(len(shape))]
     chunks = [1 if prod(shape[:axis]) == 1 else -(-_RUN_BYTES // step) for axis, step in enumerate(steps)]

@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from math import prod
 from pathlib import Path
@@ -9,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from tensoratoms.io.layout import gathered, is_interleaved
 from tensoratoms.io.stored import MAX_ARRAY_BYTES, StoredArray, check_size, damaged, decoding
 from tensoratoms.sources.base import Axis, Source
 
 # The most that is decoded ahead of a request because it shares the request's chunks.
 SLAB_BYTES = 128 << 20
+# Decoding a chunk more often than this in one pass earns a warning.
 _SLOW_REPEATS = 16
 # Small samples and chunks are offered in runs of this size, which pays for the call.
 RUN_BYTES = 512 << 10
@@ -36,11 +40,8 @@ READERS = {
     for suffix in suffixes.split()
 }
 # The formats whose arrays have names.
-KEYED = {
-    suffix
-    for suffix, (_, function) in READERS.items()
-    if function[5:] in ("npz", "hdf5", "netcdf", "zarr", "matlab")
-}
+_KEYED_READERS = ("open_npz", "open_hdf5", "open_netcdf", "open_zarr", "open_matlab")
+KEYED = {suffix for suffix, (_, function) in READERS.items() if function in _KEYED_READERS}
 
 
 def format_of(path: Path) -> str | None:
@@ -132,6 +133,17 @@ class FileSource(Source):
             self.stored.pause()
         return self.stored.pause is not None
 
+    @property
+    def luma(self) -> Source | None:
+        """The samples in grey, if the file gives that without decoding their colours."""
+        return _Luma(self) if self.axis == 0 and self.stored.read_luma else None
+
+    @property
+    def piece_length(self) -> int:
+        """Whole chunks, where they fit: they are handed on as decoded, with no copy."""
+        length = super().piece_length
+        return length - length % self._chunk or length
+
     def chunk_starts(self) -> np.ndarray:
         if self.axis == 0 and self.stored.restarts is not None:
             return self.stored.restarts
@@ -147,14 +159,16 @@ class FileSource(Source):
         if start >= stop:
             return np.empty((0, *self.sample_shape), self.dtype)
         if self._slab_length == 1:
-            return self._decode(start, stop)
+            values = self._decode(start, stop)
+            return gathered(values) if is_interleaved(values) else values
         parts = []
         while start < stop:
             first, slab = self._slab_with(start, stop)
-            parts.append(slab[start - first : stop - first])
+            part = slab[start - first : stop - first]
+            # A view of a small part would keep the whole slab alive after the next one is read.
+            parts.append(part if len(part) == len(slab) and not is_interleaved(part) else gathered(part))
             start += len(parts[-1])
-        # A view of a small part would keep the whole slab alive after the next one is read.
-        return parts[0] if len(parts) == 1 and len(parts[0]) == len(slab) else np.concatenate(parts)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _slab_with(self, start: int, stop: int) -> tuple[int, np.ndarray]:
         """Whole chunks from the one that holds `start`. They are kept, since the next read often goes on."""
@@ -169,12 +183,36 @@ class FileSource(Source):
         return self._slab
 
     def _decode(self, start: int, stop: int) -> np.ndarray:
+        with self.reading() as stored:
+            if self.axis is None:
+                values = stored.read(0, 0, stored.shape[0])[None]
+            else:
+                values = np.moveaxis(stored.read(self.axis, start, stop), self.axis, 0)
+        return values.astype(self.dtype, copy=False)
+
+    @contextmanager
+    def reading(self) -> Iterator[StoredArray]:
+        """The array, as opened by this process. What goes wrong meanwhile becomes one clear message."""
         if self._process != os.getpid():  # A forked child would share its parent's position in the file.
             self._inherited, self._process = self.stored, os.getpid()
             self.stored = open_stored(*self._arguments[:2])
         with decoding(self.path):
-            if self.axis is None:
-                values = self.stored.read(0, 0, self.stored.shape[0])[None]
-            else:
-                values = np.moveaxis(self.stored.read(self.axis, start, stop), self.axis, 0)
-        return values.astype(self.dtype, copy=False)
+            yield self.stored
+
+
+class _Luma(Source):
+    """The frames of a colour video as grey bytes."""
+
+    def __init__(self, video: FileSource) -> None:
+        super().__init__(video.shape[:-1], np.uint8, video.axes[:-1])
+        self.video = video
+
+    def chunk_starts(self) -> np.ndarray:
+        return self.video.chunk_starts()
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        if start >= (stop := min(stop, len(self))):
+            return np.empty((0, *self.sample_shape), self.dtype)
+        with self.video.reading() as stored:
+            assert stored.read_luma is not None
+            return stored.read_luma(start, stop)

@@ -42,6 +42,8 @@ class StoredArray:
         Closes the file until the next `read`. It is offered where opening anew would repeat a long scan.
     decoded_whole
         Whether the first `read` decodes all of it, and keeps it.
+    read_luma
+        `read_luma(start, stop)` gives that range of colour frames as grey bytes, faster than `read` could.
     """
 
     shape: tuple[int, ...]
@@ -56,6 +58,7 @@ class StoredArray:
     files: tuple[Path, ...] = ()
     pause: Callable[[], None] | None = None
     decoded_whole: bool = False
+    read_luma: Callable[[int, int], np.ndarray] | None = None
 
 
 class KeyNeeded(ValueError):
@@ -132,6 +135,17 @@ def transposed(array: StoredArray, order: tuple[int, ...] | None = None) -> Stor
         lambda axis, start, stop: array.read(order[axis], start, stop).transpose(order),
         chunks=tuple(array.chunks[axis] for axis in order) if array.chunks else (),
     )
+
+
+def check_length(path: Path, needed: int) -> None:
+    """Refuse a file that is shorter than its header says."""
+    if needed > (size := path.stat().st_size):
+        raise damaged(path, f"its header describes {needed:,} bytes, and it has {size:,}")
+
+
+def time_axis(axes: tuple[Axis, ...]) -> int:
+    """The first axis that is time or, without one, the first axis."""
+    return next((index for index, axis in enumerate(axes) if axis.kind == "time"), 0)
 
 
 def check_size(path: Path, shape: tuple[int, ...], dtype: Any) -> None:

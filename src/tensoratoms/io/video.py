@@ -1,6 +1,5 @@
 """Video and animated GIF, through PyAV."""
 
-import warnings
 import weakref
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -12,8 +11,11 @@ import numpy as np
 
 from tensoratoms.files import PathLike, replacing
 from tensoratoms.io.stored import COLOR, StoredArray, X, Y, by_scanning, damaged, decoding, require
+from tensoratoms.io.video_index import index_frames, mean_rate, open_container
+from tensoratoms.io.video_luma import has_luma, write_luma
 from tensoratoms.kernels.threads import thread_count
 from tensoratoms.sources.base import Axis
+from tensoratoms.sources.steps import LUMA
 
 # The encoder for each suffix that can be written. FFV1 is lossless.
 _CODECS = {".mkv": "ffv1", ".avi": "ffv1", ".mp4": "libx264", ".mov": "libx264", ".gif": "gif"}
@@ -25,91 +27,38 @@ def open_video(path: Path, key: str | None) -> StoredArray:
     shape, dtype = (len(frames.seconds), *frames.shape), frames.dtype
     axes = (Axis("time", "time", frames.seconds), Y, X, COLOR)[: len(shape)]
     read = by_scanning(shape, dtype, frames.read)
-    return StoredArray(shape, dtype, read, axes, (1, *shape[1:]), frames.keyframes, pause=frames.pause)
+    array = StoredArray(shape, dtype, read, axes, (1, *shape[1:]), frames.keyframes, pause=frames.pause)
+    array.read_luma = frames.read_luma if frames.has_luma else None
+    return array
 
 
 def frame_rate(path: PathLike) -> Fraction:
     """The mean number of frames per second."""
-    with decoding(Path(path)), _container(Path(path)) as container:
-        stream = container.streams.video[0]
-        return Fraction(stream.average_rate or stream.guessed_rate or 25)
-
-
-def _container(path: Path) -> Any:
-    # A playlist that poses as a video could otherwise name a network address.
-    return require("av", "Video").open(str(path.absolute()), options={"protocol_whitelist": "file"})
-
-
-def _index(path: Path) -> tuple[np.ndarray | None, np.ndarray, np.ndarray]:
-    """Each frame's time stamp if it can be sought, the keyframes, and each frame's time in seconds.
-
-    The header's count of frames is often absent or wrong. Packets are counted where each is known to be
-    one frame, and otherwise the whole video is decoded.
-    """
-    with _container(path) as container:
-        if not container.streams.video:
-            raise ValueError(f"{path} holds no video.")
-        stream, kind = container.streams.video[0], container.format.name
-        rate, unit = float(stream.average_rate or stream.guessed_rate or 25), float(stream.time_base)
-        frames = _packets(path, container)
-        one_each = kind.startswith(("mov", "matroska")) or stream.codec_context.codec.intra_only
-    stamps = [stamp for stamp, _ in frames]
-    if one_each and None not in stamps and len(set(stamps)) == len(stamps) and frames and frames[0][1]:
-        frames.sort()
-    else:
-        with _container(path) as container:
-            frames = [(frame.pts, frame.key_frame) for frame in container.decode(video=0)]
-    if not frames:
-        raise damaged(path, "no frame can be decoded")
-    times = np.array([stamp for stamp, _ in frames])
-    if times.dtype == object or (np.diff(times) <= 0).any():
-        return None, np.zeros(1, np.int64), np.arange(len(frames)) / rate
-    keyframes = [index for index, (_, key) in enumerate(frames) if not index or (key and kind != "gif")]
-    return times, np.array(keyframes), (times - times[0]) * unit
-
-
-def _packets(path: Path, container: Any) -> list[tuple[Any, bool]]:
-    """The time stamp of each video packet that is shown, and whether decoding can start there."""
-    stream, packets, count, end = container.streams.video[0], [], 0, 0.0
-    for packet in container.demux():
-        if packet.pts is not None:
-            end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-        if packet.size and packet.stream.index == stream.index:
-            if packet.is_corrupt:
-                raise damaged(path, f"frame {count} is incomplete")
-            count += 1
-            if not packet.is_discard:
-                packets.append((packet.pts, packet.is_keyframe))
-    promised = (container.duration or 0) / 1e6 if container.format.name.startswith("matroska") else 0
-    if count < stream.frames or end < promised - 0.5:
-        expected = f"{stream.frames} frames" if stream.frames else f"{promised:.1f} s"
-        warnings.warn(f"{path} has {count} frames, but claims {expected}. It may be cut short.", stacklevel=2)
-    return packets
+    with decoding(Path(path)), open_container(Path(path)) as container:
+        return mean_rate(container.streams.video[0])
 
 
 class _Frames:
     """Frames by number. Reading on is cheap, and a jump decodes from the keyframe before its target."""
 
+    size: tuple[int, int]  # As stored, before a frame is turned upright.
     shape: tuple[int, ...]
     dtype: np.dtype
-    format: str
-    turns: int
-    converter: Any
+    has_luma: bool
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        self.times, self.keyframes, self.seconds = _index(path)
+        self.times, self.keyframes, self.seconds = index_frames(path)
         self.container: Any = None
         self.decoded: Iterator[Any] = iter(())
-        self.threads = thread_count()
-        self.position = 0
+        self.position = self.threads = 0
         self._rewind()
         first: Any = next(self.decoded)
         self.decoded = chain([first], self.decoded)
-        grey, deep = first.format.name.startswith("gray"), first.format.components[0].bits > 8
-        self.format = ("gray16le" if deep else "gray") if grey else ("rgb48le" if deep else "rgb24")
-        self.turns = round(first.rotation / 90)
-        self.converter = require("av.video.reformatter", "Video", "av").VideoReformatter()
+        self.format: str = _packed(first.format.name.startswith("gray"), first.format.components[0].bits > 8)
+        self.turns: int = round(first.rotation / 90)
+        self.converter: Any = require("av.video.reformatter", "Video", "av").VideoReformatter()
+        self.size, self.has_luma = (first.height, first.width), has_luma(first)
         pixels = self._pixels(first)
         self.shape, self.dtype = pixels.shape, pixels.dtype
 
@@ -120,16 +69,18 @@ class _Frames:
 
     def _rewind(self) -> None:
         self.pause()
-        self.container = _container(self.path)
+        self.container = open_container(self.path)
         self._close = weakref.finalize(self, self.container.close)
         self.stream = self.container.streams.video[0]
         codec = self.stream.codec_context
+        self.threads = thread_count()
         codec.thread_type, codec.thread_count = "AUTO", min(self.threads, 8)
         self.decoded = self.container.decode(self.stream)
         self.position = 0
 
     def _seek(self, start: int) -> None:
-        if self.container is None:
+        # The file is usually opened before the call that sets `n_jobs`.
+        if self.container is None or (self.position == 0 and self.threads != thread_count()):
             self._rewind()
         keyframe = int(self.keyframes[np.searchsorted(self.keyframes, start, side="right") - 1])
         if keyframe <= self.position <= start:
@@ -146,24 +97,41 @@ class _Frames:
         self._rewind()
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        self._seek(start)
         result = np.empty((stop - start, *self.shape), self.dtype)
+        for target, frame in zip(result, self._between(start, stop), strict=True):
+            target[...] = self._pixels(frame)
+        return result
+
+    def read_luma(self, start: int, stop: int) -> np.ndarray:
+        result = np.empty((stop - start, *self.size), np.uint8)
+        for target, frame in zip(result, self._between(start, stop), strict=True):
+            if has_luma(frame):
+                write_luma(frame, target)
+            else:  # A stream may change its layout on the way.
+                target[...] = np.rint(frame.to_ndarray(format="rgb24") @ LUMA)
+        return np.rot90(result, self.turns, (1, 2))
+
+    def _between(self, start: int, stop: int) -> Iterator[Any]:
+        self._seek(start)
         while self.position < stop:
             if (frame := next(self.decoded, None)) is None:
                 raise damaged(self.path, f"frame {self.position} of {len(self.seconds)} does not decode")
             self.position += 1
             if self.position > start:
-                pixels = self._pixels(frame)
-                if pixels.shape != self.shape:
+                if (frame.height, frame.width) != self.size:
                     raise ValueError(
-                        f"Frame {self.position - 1} of {self.path} has shape {pixels.shape}, but the "
-                        f"first has {self.shape}. Convert the video to one size."
+                        f"Frame {self.position - 1} of {self.path} has shape {frame.height, frame.width}, "
+                        f"but the first has {self.size}. Convert the video to one size."
                     )
-                result[self.position - 1 - start] = pixels
-        return result
+                yield frame
 
     def _pixels(self, frame: Any) -> np.ndarray:
         return np.rot90(self.converter.reformat(frame, format=self.format).to_ndarray(), self.turns)
+
+
+def _packed(grey: bool, deep: bool) -> str:
+    """FFmpeg's name for the layout of a frame as an array."""
+    return ("gray16le" if deep else "gray") if grey else ("rgb48le" if deep else "rgb24")
 
 
 def write_video(path: PathLike, frames: Iterable[np.ndarray], rate: float | Fraction = 25) -> None:
@@ -191,7 +159,7 @@ def _pixel_formats(path: PathLike, codec: str, frame: np.ndarray) -> tuple[str, 
         raise ValueError(
             f"{path} cannot hold {frame.dtype} frames of shape {frame.shape}. Write a .tif file."
         )
-    given = ("gray16le" if deep else "gray") if grey else ("rgb48le" if deep else "rgb24")
+    given = _packed(grey, deep)
     if codec == "libx264":  # Players want halved chroma, which needs even sides.
         return given, "yuv444p" if frame.shape[0] % 2 or frame.shape[1] % 2 else "yuv420p"
     if grey:

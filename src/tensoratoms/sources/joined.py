@@ -1,11 +1,14 @@
 """Several sources end to end, with few of them open at a time."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tensoratoms.sources.base import Axis, Source
+from tensoratoms.sources.side_by_side import decode_each
+from tensoratoms.sources.steps import luma_of
 
 _MOST_VISITS = 8
 
@@ -18,7 +21,8 @@ class Joined(Source):
     """The samples of each part in turn. A part is opened once to be measured, and again when it is read.
 
     A part that is slow to open can offer `pause()`, to free what it holds. If that gives True, it is kept.
-    One that sets `decoded_whole` is visited once in a pass.
+    One that sets `decoded_whole` is visited once in a pass; if all do, they are decoded side by side.
+    If all offer `luma`, so does this source.
 
     Parameters
     ----------
@@ -34,6 +38,7 @@ class Joined(Source):
         self._paused: dict[int, Source] = {}
         first = self._current[1]
         lengths, dtypes, labels, starts = [], set(), [], []
+        self._all_whole = self._all_luma = True
         for index, name in enumerate(names):
             part = self.part(index)
             _check_alike(names[0], first, name, part)
@@ -41,6 +46,8 @@ class Joined(Source):
             dtypes.add(part.dtype)
             labels.append(part.axes[0].labels)
             starts.append(_visits(part))
+            self._all_whole &= getattr(part, "decoded_whole", False)
+            self._all_luma &= luma_of(part) is not None
         self.offsets = np.cumsum([0, *lengths])
         self._starts = np.concatenate(
             [offset + own for offset, own in zip(self.offsets, starts, strict=False)]
@@ -58,24 +65,45 @@ class Joined(Source):
             if hasattr(part, "pause") and part.pause():
                 self._paused[last] = part
             kept = self._paused.pop(index, None)
-            self._current = index, self._open_part(self.names[index]) if kept is None else kept
+            self._current = index, self._opened(index) if kept is None else kept
         return self._current[1]
+
+    def _opened(self, index: int) -> Source:
+        return self._open_part(self.names[index])
+
+    @property
+    def luma(self) -> Source | None:
+        return Joined(range(len(self.names)), self._luma_of_part) if self._all_luma else None
+
+    def _luma_of_part(self, index: int) -> Any:
+        return luma_of(self.part(index))
 
     def chunk_starts(self) -> np.ndarray:
         return self._starts
 
     def read(self, start: int, stop: int) -> np.ndarray:
-        stop = min(stop, len(self))
-        result = np.empty((max(0, stop - start), *self.sample_shape), self.dtype)
-        position = start
-        while position < stop:
-            index = int(np.searchsorted(self.offsets, position, side="right")) - 1
-            offset, end = int(self.offsets[index]), min(stop, int(self.offsets[index + 1]))
-            piece = self.part(index).read(position - offset, end - offset)
-            if len(piece) == len(result):
-                return piece.astype(self.dtype, copy=False)
-            result[position - start : end - start] = piece
-            position = end
+        if start >= (stop := min(stop, len(self))):
+            return np.empty((0, *self.sample_shape), self.dtype)
+        first, last = (np.searchsorted(self.offsets, [start, stop - 1], side="right") - 1).tolist()
+        if first == last:
+            offset = int(self.offsets[first])
+            return self.part(first).read(start - offset, stop - offset).astype(self.dtype, copy=False)
+        result = np.empty((stop - start, *self.sample_shape), self.dtype)
+
+        def fill(index: int, open_part: Callable[[int], Source] = self.part) -> None:
+            offset, end = self.offsets[index : index + 2].tolist()
+            low, high = max(start, offset), min(stop, end)
+            result[low - start : high - start] = open_part(index).read(low - offset, high - offset)
+
+        # Other reads may share the first and last parts. Those between are used up, so none is kept.
+        fill(first)
+        if self._all_whole:
+            part_bytes = result.nbytes // (last - first + 1)
+            decode_each(partial(fill, open_part=self._opened), range(first + 1, last), part_bytes)
+        else:
+            for index in range(first + 1, last):
+                fill(index)
+        fill(last)
         return result
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from tensoratoms.sources.base import Axis, Source
 from tensoratoms.sources.patches import Patches, positive_sizes
 from tensoratoms.sources.sparse import SparseSource
-from tensoratoms.sources.steps import Cropped, Downsampled, Flattened, Grey, Standardized, color_axis
+from tensoratoms.sources.steps import Cropped, Downsampled, Flattened, Grey, Standardized, color_axis, luma_of
 
 Step = dict[str, Any]
 Sizes = int | Sequence[int]
@@ -129,7 +129,7 @@ def _applied(source: Source, step: Step) -> Source:
         case "crop":
             return Cropped(source, step["ranges"])
         case "grey" if (axis := color_axis(source)) is not None:
-            return Grey(source, axis)
+            return luma_of(source) or Grey(source, axis)
         case "downsample" if np.max(step["factors"]) > 1:
             return Downsampled(source, _factors(source, step["factors"]))
         case "window":

@@ -10,7 +10,9 @@ from tensoratoms.kernels.jit import kernel
 from tensoratoms.sources.base import Axis, Source, float_type
 
 # ITU-R BT.601, as in Pillow and OpenCV.
-_LUMA = (0.299, 0.587, 0.114)
+LUMA = (0.299, 0.587, 0.114)
+# A row of a block with more values than this is summed by NumPy.
+_MOST_UNROLLED = 32
 
 
 class Mapped(Source):
@@ -59,6 +61,18 @@ class Cropped(Mapped):
     def apply(self, samples: np.ndarray) -> np.ndarray:
         return samples[:, *self._index]
 
+    @property
+    def luma(self) -> Source | None:
+        whole = luma_of(self.parent)
+        if whole is None or self.shape[-1] != self.parent.shape[-1]:
+            return None
+        return Cropped(whole, [[kept.start, kept.stop] for kept in self._index[:-1]])
+
+
+def luma_of(source: Source) -> Source | None:
+    """The grey samples that a source with colour last may offer as `luma`, if that saves decoding."""
+    return getattr(source, "luma", None)
+
 
 def color_axis(source: Source) -> int | None:
     """The sample's colour axis: the one marked so or else an unnamed last one, of three or four entries."""
@@ -85,7 +99,7 @@ class Grey(Mapped):
         if not self._colored:
             return samples[..., 0]
         grey = np.empty(samples.shape[:-1], self.dtype)
-        _luma(_flat(samples[..., :3], self.dtype), np.array(_LUMA, self.dtype), grey.reshape(-1))
+        _luma(_flat(samples[..., :3], self.dtype), np.array(LUMA, self.dtype), grey.reshape(-1))
         return grey
 
 
@@ -116,11 +130,24 @@ class Downsampled(Mapped):
         return means
 
     def _block_sums(self, values: np.ndarray) -> np.ndarray:
-        for axis, (factor, size) in enumerate(zip(self._factors, self.sample_shape, strict=True), start=1):
+        factors = [1, *self._factors]
+        last = max(axis for axis, factor in enumerate(factors) if factor > 1)
+        channels = prod(values.shape[last + 1 :])
+        if last > 1 and factors[last] * channels <= _MOST_UNROLLED:  # A picture, in grey or colour.
+            (down, across), (height, width) = factors[last - 1 : last + 1], values.shape[last - 1 : last + 1]
+            shape = (*values.shape[: last - 1], height // down, width // across, *values.shape[last + 1 :])
+            rows, values = (
+                _flat(values, self.dtype).reshape(-1, height, width * channels),
+                np.empty(shape, self.dtype),
+            )
+            _sum_blocks(
+                rows, down, (0,) * across, (0,) * channels, values.reshape(len(rows), height // down, -1)
+            )
+            factors = factors[: last - 1]
+        for axis, factor in enumerate(factors):
             if factor > 1:
-                parts = [
-                    values[*[slice(None)] * axis, slice(k, size * factor, factor)] for k in range(factor)
-                ]
+                end = values.shape[axis] // factor * factor
+                parts = [values[*[slice(None)] * axis, k:end:factor] for k in range(factor)]
                 values = np.add(parts[0], parts[1], dtype=self.dtype)
                 for part in parts[2:]:
                     values += part
@@ -179,8 +206,10 @@ class Flattened(Source):
 
 
 def _flat(samples: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Contiguous values of a type that kernels take: bytes stay bytes, and the rest become floats."""
-    flat = np.ascontiguousarray(samples, np.uint8 if samples.dtype == np.uint8 else dtype).reshape(-1)
+    """Contiguous values of a type that kernels take: 8 and 16 bits stay so, and the rest become floats."""
+    flat = np.ascontiguousarray(
+        samples, samples.dtype if samples.dtype in (np.uint8, np.uint16) else dtype
+    ).reshape(-1)
     flat.flags.writeable = False  # Writable arrays would compile a second time.
     return flat
 
@@ -190,3 +219,25 @@ def _luma(colors: np.ndarray, weights: np.ndarray, grey: np.ndarray) -> None:
     red, green, blue = weights[0], weights[1], weights[2]
     for pixel in range(len(grey)):
         grey[pixel] = red * colors[3 * pixel] + green * colors[3 * pixel + 1] + blue * colors[3 * pixel + 2]
+
+
+@kernel
+def _sum_blocks(
+    pictures: np.ndarray, down: int, across: tuple[int, ...], channels: tuple[int, ...], sums: np.ndarray
+) -> None:
+    """`across` and `channels` count by their lengths, which are known when compiling, so loops unroll."""
+    columns = np.empty(sums.shape[2] * len(across), sums.dtype)
+    for picture in range(len(sums)):
+        for y in range(sums.shape[1]):
+            columns[:] = 0
+            for k in range(down):
+                row = pictures[picture, y * down + k]
+                for entry in range(len(columns)):
+                    columns[entry] += row[entry]
+            target = sums[picture, y]
+            for x in range(len(target) // len(channels)):
+                for channel in range(len(channels)):
+                    total = columns[x * len(across) * len(channels) + channel]
+                    for k in range(1, len(across)):
+                        total += columns[(x * len(across) + k) * len(channels) + channel]
+                    target[x * len(channels) + channel] = total
