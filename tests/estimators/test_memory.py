@@ -77,11 +77,11 @@ def test_a_memory_map_is_never_cast_whole(estimator, block, dtype, tmp_path):
 @pytest.mark.parametrize("kind", ["plain", "centred", "gaps", "fortran"])
 def test_a_large_batch_is_split_inside(estimator, kind):
     rng = np.random.default_rng(0)
-    batch = rng.random((200, 256, 1), np.float32) * rng.random((200, 1, 256), np.float32)
+    batch = rng.random((400, 256, 1), np.float32) * rng.random((400, 1, 256), np.float32)
     batch[::2, 5, 5] = np.nan if kind == "gaps" else 0
     batch = np.asfortranarray(batch) if kind == "fortran" else batch
     options = {"center": kind == "centred", "tol": 0.1, "random_state": 0, "n_jobs": 1}
-    assert peak_bytes(lambda: estimator(4, **options).partial_fit(batch)) < batch.nbytes
+    assert peak_bytes(lambda: estimator(4, **options).partial_fit(batch)) < 0.7 * batch.nbytes
 
 
 @pytest.mark.parametrize("shape", [(512, 3, 3, 512), (20, 100_000), (20, 2, 50_000)], ids=str)

@@ -27,7 +27,19 @@ def test_a_tucker_step_is_algorithm_1_then_algorithm_2(order, constraint):
     cores = references.tucker_algorithm_1(samples, init, 0.02, positive)
     cross, gram = references.tucker_statistics(samples, cores, init, 0)
     expected = references.tucker_algorithm_2(cross / 30, gram / 30, 0.5 * 0.1**2, positive)
+    # The factor's size is then traded against that of the cores, which leaves the fit as it is.
+    sizes = np.geomspace(0.1, 10, 2000)
+    costs = 0.02 * np.abs(cores).sum() / 30 / sizes + 0.5 * 0.1**2 / 2 * np.sum(expected**2) * sizes**2
+    expected *= sizes[costs.argmin()]
     assert_allclose(model.partial_fit(samples).factors_[0], expected, atol=0.01 * expected.max())
+
+
+def test_a_ridge_fit_ends_with_its_two_penalties_in_balance(estimator, order):
+    samples = planted(SHAPES[order], 300, noise=0.1)[0]
+    model = estimator(3, alpha=0.05, scale=1, ridge=1e-3, random_state=0).fit(samples)
+    on_codes = 0.05 * np.abs(model.transform(samples)).sum(axis=1).mean()
+    for factor in model.factors_:  # Else growing or shrinking this factor would lower the objective.
+        assert 1e-3 * np.sum(factor**2) == pytest.approx(on_codes, rel=0.05)
 
 
 @pytest.mark.parametrize("radius", [0.05, 0.3, 100])

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tensoratoms.kernels.contraction import contract
-from tensoratoms.kernels.gaps import compare_rows, normal_equations
+from tensoratoms.kernels.fibres import drawn_fibres
+from tensoratoms.kernels.gaps import compare_rows, filled, known_by_column, known_by_row, normal_equations
 from tensoratoms.kernels.panels import add_weighted_rows, project_rows
 from tensoratoms.kernels.products import multi_mode_dot
 from tensoratoms.kernels.rank_one import contract_atoms, khatri_rao
@@ -118,3 +119,24 @@ def test_normal_equations_and_residuals_skip_gaps(rng, dtype, rank):
     flat, fitted = values.reshape(len(values), -1), fitted.reshape(len(values), -1)
     expected = np.nansum([flat**2, (flat - fitted) ** 2, flat == flat], axis=2)
     assert_close(compare_rows(flat, np.arange(len(flat)), fitted), expected, dtype)
+
+
+@given(generators, dtypes)
+def test_sums_of_known_entries_and_filling(rng, dtype):
+    values, fillers = rng.standard_normal((2, *sizes(rng, 2)), dtype)
+    values[rng.random(values.shape) < 0.4] = np.nan
+    known = values == values
+    assert_close(np.array(known_by_row(values)), np.nansum([values**2, known], axis=2), dtype)
+    assert_close(np.array(known_by_column(values)), np.nansum([values, known], axis=1), dtype)
+    for spare in fillers, fillers[0]:
+        assert_array_equal(filled(values, spare), np.where(known, values, spare))
+
+
+@given(generators, dtypes)
+def test_fibres_are_drawn_by_their_sum_of_squares(rng, dtype):
+    stacked = rng.standard_normal(sizes(rng, 3), dtype) ** 3
+    fibres, offsets = stacked.transpose(0, 2, 1).reshape(-1, stacked.shape[1]).astype(float), rng.random(20)
+    energy = np.sum(fibres**2, axis=1)
+    chosen = np.searchsorted(np.cumsum(energy), (np.arange(20) + offsets) * energy.sum() / 20)
+    assert_close(drawn_fibres(stacked, offsets), fibres[chosen] / np.sqrt(energy[chosen])[:, None], dtype)
+    assert not drawn_fibres(0 * stacked, offsets).any()

@@ -11,7 +11,9 @@ import references
 from numba.core.codegen import get_host_cpu_features
 from numpy.testing import assert_allclose
 
-# Between them, these use the matrix tile, the ADMM iteration and the pivoting solver.
+import tensoratoms as ta
+
+# Between them, these use the matrix tile, the ADMM iteration, the pivoting solver and masked vectors.
 SCRIPT = """
 import sys, numpy as np, tensoratoms as ta
 from tensoratoms.kernels.products import multi_mode_dot
@@ -22,6 +24,9 @@ if sys.argv[3] == "solvers":
     from tensoratoms.solvers.quadratic import solve_rows
     results["cores"] = ta.tucker_encode(samples, factors, 0.1, tol=1e-6)
     results["rows"] = solve_rows(factors[0].T @ factors[0], samples[:, :, 0] @ factors[0], 0.0, True)
+    model = ta.OnlineCP(init=[abs(factor[:, :5]) for factor in factors], radius=None)
+    results["stepped"] = model.partial_fit(abs(samples[:3])).factors_[0]
+    results["gappy"] = model.transform(np.where(samples > 1, np.nan, abs(samples)))
 np.savez(sys.argv[2], **results)
 """
 
@@ -51,3 +56,7 @@ def test_a_processor_without_avx512(tmp_path, name, features, width, extent):
             assert_allclose(results["cores"], references.tucker_algorithm_1(samples, factors, 0.1), atol=0.02)
             expected = references.least_squares_codes(samples[:, :, 0], factors[0], True)
             assert_allclose(results["rows"], expected, atol=1e-9)
+            model = ta.OnlineCP(init=[abs(factor[:, :5]) for factor in factors], radius=None)
+            assert_allclose(results["stepped"], model.partial_fit(abs(samples[:3])).factors_[0], atol=1e-3)
+            expected = model.transform(np.where(samples > 1, np.nan, abs(samples)))
+            assert_allclose(results["gappy"], expected, atol=0.01)

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from tensoratoms.kernels.threads import thread_count, using_threads
 from tensoratoms.sources import feed
 from tensoratoms.sources.arrays import as_source
 from tensoratoms.sources.base import Source
@@ -95,3 +96,20 @@ def test_a_read_error_comes_after_the_samples_before_it():
         assert len(list(cursor.take(30))) == 3
         with pytest.raises(OSError, match="unreadable"):
             list(cursor.take(10))
+
+
+@given(st.integers(1, 5000), st.integers(0, 100))
+def test_the_cipher_is_a_permutation_at_any_length(length, seed):
+    keys = np.random.default_rng(seed).integers(2**63, size=4, dtype=np.uint64)
+    assert_array_equal(np.sort(feed.permuted(np.arange(length), length, keys)), np.arange(length))
+
+
+def test_the_reader_decodes_with_the_callers_threads():
+    source, counts = Numbered(20), []
+    read = source.read
+    source.read = lambda *ends: counts.append(thread_count()) or read(*ends)
+    with using_threads(7):
+        cursor = Feed(source, 10)
+    with closing(cursor):
+        list(cursor.take(20))
+    assert counts == [7, 7]

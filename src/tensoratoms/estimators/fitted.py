@@ -232,7 +232,9 @@ class FittedDictionary:
         """All samples of a source, or those in `windows`."""
         state, settings = self._state, adapted(self._settings, source)
         dictionary = state.dictionary(settings, state.dtype(source.dtype))
-        with closing(Feed(source, settings.piece_length)) as feed:
+        with using_threads(self.n_jobs):
+            feed = Feed(source, settings.piece_length)
+        with closing(feed):
             for window in windows or feed.take(len(source)):
                 with using_threads(self.n_jobs):
                     piece = state.admit(settings, window)

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tensoratoms.io.layout import gathered, is_interleaved
 from tensoratoms.io.stored import MAX_ARRAY_BYTES, StoredArray, check_size, damaged, decoding
+from tensoratoms.kernels.interleaved import gathered, is_interleaved
 from tensoratoms.sources.base import Axis, Source
 
 # The most that is decoded ahead of a request because it shares the request's chunks.

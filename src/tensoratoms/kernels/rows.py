@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from tensoratoms.kernels.jit import inner, kernel
-from tensoratoms.kernels.simd import fma, lanes, load, load_some, pointer, splat, store_some, total
+from tensoratoms.kernels.simd import fma, lanes, load, load_some, pointer, prefetch, splat, store_some, total
+
+_SHORT_ROW = 512
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
@@ -84,6 +86,9 @@ def gather(data: Any, size: int, rows: Any, count: int, buffer: Any) -> Any:
         scattered |= rows[index] != rows[0] + index
     if not scattered:
         return pointer(data, rows[0] * size)
+    for index in range(count):  # Short rows end before the hardware would begin to fetch ahead.
+        for entry in range(0, size + 7 if size < _SHORT_ROW else _SHORT_ROW, 8):
+            prefetch(data, rows[index] * size + entry)
     for index in range(count):
         copy_run(pointer(data, rows[index] * size), pointer(buffer, index * size), size)
     return buffer

@@ -153,6 +153,20 @@ def load_some(typing: Any, place: Any, index: Any, count: Any) -> Any:
 
 
 @intrinsic
+def load_as(typing: Any, like: Any, place: Any, index: Any, count: Any) -> Any:
+    """`load_some`, widened to the type of the place `like`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        wide = context.get_value_type(signature.return_type)
+        narrow = ir.VectorType(context.get_value_type(place.dtype), wide.count)
+        address = _address(context, builder, types.void(place, index), arguments[1:])
+        value = emit_load(builder, narrow, address, emit_mask(builder, arguments[3], wide.count))
+        return value if narrow == wide else builder.fpext(value, wide)
+
+    return Vector(like.dtype)(like, place, index, types.intp), emit
+
+
+@intrinsic
 def store_some(typing: Any, place: Any, index: Any, count: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         mask = emit_mask(builder, arguments[2], arguments[3].type.count)

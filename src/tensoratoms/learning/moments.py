@@ -4,6 +4,7 @@ from statistics import median
 
 import numpy as np
 
+from tensoratoms.kernels.gaps import known_by_column, known_by_row
 from tensoratoms.learning.schedule import HalfLife
 from tensoratoms.learning.state import SCALE_SAMPLES, Settings, State
 from tensoratoms.sources.base import float_type
@@ -13,13 +14,10 @@ from tensoratoms.sources.sparse import SparseSamples
 
 def add_to_mean(settings: Settings, state: State, window: Window) -> None:
     piece = admit(window, settings.layout, float_type(window.raw.dtype))
-    values = piece.values()
-    with np.errstate(invalid="ignore"):
-        sums, weight = values.sum(axis=0, dtype=np.float64), np.full(values.shape[1], float(len(values)))
-    if not np.isfinite(sums).all():
-        known = ~np.isnan(piece.checked())
-        sums, weight = values.sum(axis=0, dtype=np.float64, where=known), known.sum(axis=0, dtype=np.float64)
-    merge_mean(settings, state, sums, weight, len(values))
+    sums, weight = known_by_column(piece.values())
+    if not np.abs(sums).max() < 1e100:
+        piece.checked()
+    merge_mean(settings, state, sums, weight, len(piece.rows))
 
 
 def merge_mean(settings: Settings, state: State, sums: np.ndarray, weight: np.ndarray, count: int) -> None:
@@ -39,10 +37,8 @@ def needs_scale(settings: Settings, state: State) -> bool:
 def _root_mean_squares(piece: Piece) -> np.ndarray:
     if isinstance(piece.data, SparseSamples):
         return piece.data[piece.rows].root_mean_squares()
-    values = piece.checked()
-    count = (values == values).sum(axis=1)
-    values = np.nan_to_num(values)
-    return np.sqrt(np.einsum("ij,ij->i", values, values, dtype=np.float64) / np.maximum(count, 1))
+    energy, count = known_by_row(piece.checked())
+    return np.sqrt(energy / np.maximum(count, 1))
 
 
 def add_to_scale(settings: Settings, state: State, window: Window) -> None:

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from tensoratoms.kernels.gaps import filled, known_by_column
 from tensoratoms.kernels.rows import row_energies
 from tensoratoms.learning.moments import add_to_mean, add_to_scale
 from tensoratoms.learning.sparse import SparseSettings, sparse_start
@@ -67,7 +68,5 @@ def start(
 
 def _filled(values: np.ndarray) -> np.ndarray:
     """Gaps hold their entry's mean, or the overall mean."""
-    gaps = np.isnan(values)
-    sums, count = values.sum(axis=0, where=~gaps, dtype=np.float64), (~gaps).sum(axis=0)
-    overall = sums.sum() / max(count.sum(), 1)
-    return np.where(gaps, ((sums + overall) / (count + 1)).astype(values.dtype), values)
+    sums, count = known_by_column(values)
+    return filled(values, (sums + sums.sum() / max(count.sum(), 1)) / (count + 1))

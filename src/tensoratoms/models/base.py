@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tensoratoms.kernels.gaps import compare_rows, normal_equations
+from tensoratoms.kernels.gaps import compare_rows, filled, known_by_column, normal_equations
 from tensoratoms.kernels.threads import parallel_map, spans
 from tensoratoms.models.statistics import Statistics, Totals
 from tensoratoms.solvers.admm import TOLERANCE
@@ -184,17 +184,14 @@ class Dictionary(ABC):
 
     def _add_gappy(self, stats: Statistics, values: np.ndarray, piece: Piece) -> None:
         codes = self.coder.solve_gappy(values, self.prior).astype(self.dtype, copy=False)
-        known, fitted = values == values, self.reconstruct(codes)
-        count = known.sum(axis=0).reshape(self.shape)
+        count, fitted = known_by_column(values)[1].reshape(self.shape), self.reconstruct(codes)
         for mode in range(len(self.shape)):
-            stats.add(
-                f"seen {mode}", np.moveaxis(count, mode, 0).reshape(self.shape[mode], -1).sum(1, np.float64)
-            )
+            stats.add(f"seen {mode}", np.moveaxis(count, mode, 0).reshape(self.shape[mode], -1).sum(1))
         rows = np.arange(len(values))
         energy, residual, entries = compare_rows(values, rows, fitted).sum(axis=1)
         self.add_totals(stats, codes, 0, entries, energy, residual)
         if not self._keeps_row_statistics():
-            self.add_coded(stats, piece._replace(data=np.where(known, values, fitted), rows=rows), codes)
+            self.add_coded(stats, piece._replace(data=filled(values, fitted), rows=rows), codes)
             return
         for mode in self.form.learned:
             self._add_row_statistics(stats, values, codes, mode)
@@ -258,7 +255,7 @@ class Dictionary(ABC):
         sweeps = sweeps if "atoms" in stats and len(form.learned) > 1 else 1
         for mode in form.learned * sweeps:
             factors[mode] = self.updated_factor(stats, factors, mode, radius / sweeps, ridge)
-        self._fix_scales(stats, factors)
+        self._fix_scales(stats, factors, ridge)
         return factors
 
     def updated_factor(
@@ -279,8 +276,8 @@ class Dictionary(ABC):
             damping=self.factor_damping,
         )
 
-    def _fix_scales(self, stats: Statistics, factors: list[np.ndarray]) -> None:
-        """Make atoms unit-norm, or balance the factors under a ridge, without changing the surrogate."""
+    def _fix_scales(self, stats: Statistics, factors: list[np.ndarray], ridge: float) -> None:
+        """Make atoms unit-norm, or balance the factors under a ridge, without changing the fit."""
         modes = [mode for mode in self.form.learned if self.form.constraints[mode] != "orthogonal"]
         if not self.form.penalized:
             for mode in self.form.learned:
@@ -290,10 +287,18 @@ class Dictionary(ABC):
                         change_basis(stats, mode, factors[mode].T @ old)
                 elif mode in modes:
                     self._divide(stats, factors, mode, None)
-        elif self.form.ridge and len(modes) > 1:
+        elif ridge and modes:
             norms = [column_norms(factors[mode]) for mode in modes]
-            for mode, scales in zip(modes, self.balancing(norms), strict=True):
-                self._divide(stats, factors, mode, scales)
+            balanced = self.balancing(norms)
+            # Larger factors need smaller codes. Alternating would take hundreds of steps to trade them off.
+            paid = ridge * sum(
+                np.sum((each / scales) ** 2) for each, scales in zip(norms, balanced, strict=True)
+            )
+            spent = len(modes) * stats.totals.penalty
+            growth = (spent / paid) ** (1 / (len(modes) + 2)) if spent and paid else 1.0
+            for mode, scales in zip(modes, balanced, strict=True):
+                self._divide(stats, factors, mode, scales / growth)
+            stats["totals"][5] /= growth ** len(modes)
 
     def _divide(
         self, stats: Statistics, factors: list[np.ndarray], mode: int, scales: np.ndarray | None

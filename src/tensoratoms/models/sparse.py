@@ -174,7 +174,7 @@ class SparseCP(SparseDictionary, CPDictionary):
             stats.add(f"gram {mode}", self._held_gram(held, factors, mode))
             factors[mode] = self.updated_factor(stats, factors, mode, radius, ridge)
         stats.held = ()
-        self._fix_scales(stats, factors)
+        self._fix_scales(stats, factors, ridge)
         return factors
 
 

@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 import scipy.linalg
 
+from tensoratoms.kernels.fibres import drawn_fibres
 from tensoratoms.kernels.products import multi_mode_dot
 from tensoratoms.models.base import Form, column_norms
 from tensoratoms.models.restart import rank_one
@@ -75,16 +76,9 @@ def leading_bases(samples: np.ndarray, ranks: Sequence[int | None], rng: np.rand
 def _fibres(samples: np.ndarray, mode: int, most: int, rng: np.random.Generator) -> np.ndarray:
     """Up to `most` fibres as rows: all of them, or a draw that is weighted to keep their second moments."""
     stacked = samples.reshape(-1, samples.shape[mode + 1], prod(samples.shape[mode + 2 :]))
-    count = len(stacked) * stacked.shape[2]
-    if count <= most:
+    if (count := len(stacked) * stacked.shape[2]) <= most:
         return stacked.transpose(0, 2, 1).reshape(count, -1)
-    energy = np.einsum("aib,aib->ab", stacked, stacked).ravel().astype(np.float64) + 1e-300
-    bounds = np.cumsum(energy)
-    chosen = np.searchsorted(bounds, (np.arange(most) + rng.random(most)) * (bounds[-1] / most)).clip(
-        0, count - 1
-    )
-    fibres = stacked[chosen // stacked.shape[2], :, chosen % stacked.shape[2]]
-    return fibres * (energy[chosen] ** -0.5).clip(0, 1e30).astype(fibres.dtype)[:, None]
+    return drawn_fibres(stacked, rng.random(most))
 
 
 def _leading_vectors(fibres: np.ndarray, rank: int, rng: np.random.Generator) -> np.ndarray:

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from tensoratoms.kernels.gaps import known_by_row
 from tensoratoms.kernels.plans import chain_plan, pack
 from tensoratoms.kernels.products import multiply_rows, plan_work
-from tensoratoms.kernels.rows import frozen
+from tensoratoms.kernels.rows import frozen, row_energies
 from tensoratoms.kernels.simd import aligned_zeros, lanes_of
 from tensoratoms.kernels.threads import parallel_map, spans
 from tensoratoms.solvers.admm_kernel import iterate, work_size
@@ -48,15 +49,13 @@ class KroneckerCoder:
 
     def solve(self, projections: np.ndarray, energy: np.ndarray) -> np.ndarray:
         """Flat cores of complete samples."""
-        inside = np.einsum("ij,ij->i", projections, projections, dtype=np.float64)
+        inside = row_energies(projections)
         rho = self._step_parameter(energy / prod(self.shape))
         return self._run(projections, energy, np.maximum(energy - inside, 0), rho, None, None)
 
     def solve_gappy(self, samples: np.ndarray, prior: np.ndarray | None) -> np.ndarray:
         """Flat cores of flat samples with NaN. `prior` adds `sum(prior * G^2) / 2` to the objective."""
-        known = samples == samples
-        filled = np.where(known, samples, 0)
-        energy, count = np.einsum("ij,ij->i", filled, filled, dtype=np.float64), known.sum(axis=1)
+        energy, count = known_by_row(samples)
         share = np.maximum(count, 1) / samples.shape[1]
         rho = self._step_parameter(energy / np.maximum(count, 1)) * share * (3 if self.penalty else 1)
         return self._run(samples, energy, 0 * energy, rho, share * 0.4, prior)

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context, copy_context
 from functools import partial
 from itertools import islice
 from math import prod
 
 import numpy as np
 
-from tensoratoms.kernels.jit import kernel
+from tensoratoms.kernels.interleaved import gathered, is_interleaved
+from tensoratoms.kernels.jit import inner, kernel
 from tensoratoms.sources.arrays import ArraySource
 from tensoratoms.sources.base import Source
 from tensoratoms.sources.gate import Window
 from tensoratoms.sources.sparse import SparseSource
 
 # Chunks are mixed in a buffer of this size, and a source that is decoded is kept whole up to the second.
-_MIXING_BYTES = 32 << 20
+# From 32 MiB on, the C library would ask the system for fresh pages for every buffer.
+_MIXING_BYTES = 24 << 20
 _KEPT_BYTES, _FEW_SAMPLES = 256 << 20, 4096
 _LONGEST_TABLE = 1 << 16
 
@@ -32,6 +35,8 @@ def kept_if_small(source: Source, rereading: bool = True) -> Source:
     """Read a small source once. Few samples get many passes, so more is kept of those that need decoding."""
     chunked, limit = source.chunk_starts() is not None, _KEPT_BYTES // 8
     if isinstance(source, ArraySource):
+        if source.in_memory and source.array.nbytes <= limit and is_interleaved(source.array):
+            return ArraySource(gathered(source.array), source.axes)
         limit //= 8 if isinstance(source.array, np.ndarray) else 1  # A memory map is quick to read again.
     elif rereading and chunked and len(source) <= _FEW_SAMPLES:
         limit = _KEPT_BYTES
@@ -52,24 +57,36 @@ def mixes_well(source: Source) -> bool:
 
 def permuted(positions: np.ndarray, length: int, keys: np.ndarray) -> np.ndarray:
     """Entries of a random permutation of `range(length)` that is never stored: a Feistel cipher."""
-    values = positions.astype(np.uint64)
-    _encipher(values, np.uint64(length), np.uint64(max(1, -(-(length - 1).bit_length() // 2))), keys)
-    return values.astype(np.intp)
+    bits = (length - 1).bit_length() // 2
+    sizes, values = np.array([bits, ((length - 1) >> bits) + 1], np.uint64), positions.astype(np.uint64)
+    _encipher(values, sizes, keys)
+    while len(
+        outside := np.flatnonzero(values >= length)
+    ):  # These few are enciphered until they fall inside.
+        again = values[outside]
+        _encipher(again, sizes, keys)
+        values[outside] = again
+    return values.view(np.intp)
+
+
+@inner
+def _hash(value: np.uint64, key: np.uint64) -> np.uint64:
+    mixed = (value + key) * np.uint64(0x9E3779B97F4A7C15)
+    return ((mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)) >> np.uint64(32)
 
 
 @kernel
-def _encipher(values: np.ndarray, length: np.uint64, bits: np.uint64, keys: np.ndarray) -> None:
+def _encipher(values: np.ndarray, sizes: np.ndarray, keys: np.ndarray) -> None:
+    """A value is a row, of `sizes[1]`, and a column of `sizes[0]` bits. Each shifts the other in turn."""
+    bits, height = sizes[0], sizes[1]
     mask = (np.uint64(1) << bits) - np.uint64(1)
-    for index in range(len(values)):
-        while True:  # A value past the end is enciphered again until it falls inside.
-            left, right = values[index] >> bits, values[index] & mask
-            for key in keys:
-                mixed = (right + key) * np.uint64(0x9E3779B97F4A7C15)
-                mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9)
-                left, right = right, left ^ ((mixed >> np.uint64(32)) & mask)
-            values[index] = left << bits | right
-            if values[index] < length:
-                break
+    for turn in range(0, len(keys), 2):
+        first, second = keys[turn], keys[turn + 1]
+        for index in range(len(values)):
+            row, column = values[index] >> bits, values[index] & mask
+            row += (_hash(column, first) * height) >> np.uint64(32)
+            row = row - height if row >= height else row
+            values[index] = row << bits | (column ^ (_hash(row, second) & mask))
 
 
 def windows_between(source: Source, begin: int, end: int, length: int, first: int = 0) -> Iterator[Window]:
@@ -93,7 +110,11 @@ class Feed:
         self.source, self.piece, self.position = source, piece, start
         plan = self._in_order() if seed is None else self._shuffled(seed)
         reads = _from_position(plan, start)
-        self._windows = _read_ahead(reads) if ahead and not in_memory(source) else (read() for read in reads)
+        self._windows = (
+            _read_ahead(reads, copy_context())
+            if ahead and not in_memory(source)
+            else (read() for read in reads)
+        )
         self._window: Window | None = None
 
     def take(self, count: int) -> Iterator[Window]:
@@ -182,10 +203,11 @@ def _tail(read: Callable[[], Window], skip: int) -> Window:
     return read().part(slice(skip, None))
 
 
-def _read_ahead(reads: Iterator[Callable[[], Window]]) -> Generator[Window, None, None]:
+def _read_ahead(reads: Iterator[Callable[[], Window]], caller: Context) -> Generator[Window, None, None]:
+    """Reads run in the context of the `caller`, which says how many threads may decode."""
     with ThreadPoolExecutor(1, "tensoratoms-reader") as reader:
-        coming = [reader.submit(read) for read in islice(reads, 1)]
+        coming = [reader.submit(caller.run, read) for read in islice(reads, 1)]
         while coming:
             ready = [coming.pop().result()]
-            coming += [reader.submit(read) for read in islice(reads, 1)]
+            coming += [reader.submit(caller.run, read) for read in islice(reads, 1)]
             yield ready.pop()  # No name here keeps a window alive while the next ones are read.

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensoratoms.kernels.gaps import known_by_row
 from tensoratoms.kernels.threads import parallel_map, spans
 from tensoratoms.sources.base import Source
 from tensoratoms.sources.sparse import SparseSamples
@@ -126,8 +127,11 @@ class Piece(NamedTuple):
 
     def split_gaps(self) -> tuple[np.ndarray, np.ndarray]:
         """Which samples have gaps, and their values."""
-        values = self.checked()
-        gappy = np.isnan(values).any(axis=1)
+        values = self.values()
+        energy, count = known_by_row(values)
+        if not energy.max() < 1e200:
+            self.checked()
+        gappy = count < values.shape[1]
         return gappy, values if gappy.all() else values[gappy]
 
 
