@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tensoratoms.io.cells import as_numbers
-from tensoratoms.io.table import read_table, write_table
+from tensoratoms.io.table import read_table
+from tensoratoms.io.table_writing import write_table
 
 PLAIN = "id,place,level,count\n007,NA,-1.5,1200\n010,Zoë,,3\n"
 SAVED_AS = {

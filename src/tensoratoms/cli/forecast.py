@@ -33,6 +33,7 @@ class Columns:
     duplicates: table.Duplicates = None
     absent: table.Absent = None
     every: table.Every = None
+    spellings: table.Spellings = None
     decimal: table.Decimal = None
     encoding: table.Encoding = None
     day_first: table.DayFirst = None
@@ -129,7 +130,7 @@ def forecast(
     Example: tensoratoms forecast weather.csv --time date --location station --horizon 7 --save model.npz
     Next day: tensoratoms forecast today.csv --model model.npz --save model.npz
     """
-    from tensoratoms.io.table import check_table_suffix, write_table
+    from tensoratoms.io.table_writing import check_table_suffix, write_table
     from tensoratoms.report.forecast import check_picture_suffix, save_forecast
     from tensoratoms.tasks.forecast.settings import check_horizon
 

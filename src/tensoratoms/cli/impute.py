@@ -61,14 +61,15 @@ def impute(
     import numpy as np
 
     from tensoratoms.io.long_table import open_table
+    from tensoratoms.io.paths import TABLES
     from tensoratoms.io.source import axis_index
-    from tensoratoms.io.table import SUFFIXES, check_table_suffix, write_table
+    from tensoratoms.io.table_writing import check_table_suffix, write_table
     from tensoratoms.io.writing import check_array_suffix, write_pieces
     from tensoratoms.tasks.impute import complete
 
     check_output(output, [path])
-    is_table = path.suffix.lower() in SUFFIXES
-    to_table = is_table and output.suffix.lower() in SUFFIXES
+    is_table = path.suffix.lower() in TABLES
+    to_table = is_table and output.suffix.lower() in TABLES
     (check_table_suffix if to_table else check_array_suffix)(output)
     options = table.table_options(
         index=index, values=values, absent=absent, duplicates=duplicates, every=every, decimal=decimal

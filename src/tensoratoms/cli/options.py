@@ -94,6 +94,7 @@ class Reading:
     absent: table.Absent = None
     duplicates: table.Duplicates = None
     every: table.Every = None
+    spellings: table.Spellings = None
     count: table.Count = False
     decimal: table.Decimal = None
     encoding: table.Encoding = None

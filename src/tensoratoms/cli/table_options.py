@@ -38,6 +38,12 @@ Every = Annotated[
         "--every", metavar="STEP", help="Table: average rows into steps such as 15min, 1d or 1month."
     ),
 ]
+Spellings = Annotated[
+    str | None,
+    typer.Option(
+        "--spellings", metavar="merge|keep", help="Table: for labels that differ only in case or punctuation."
+    ),
+]
 Count = Annotated[
     bool,
     typer.Option(

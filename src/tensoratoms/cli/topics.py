@@ -62,7 +62,8 @@ def topics(
     Example: tensoratoms topics news.csv --text headline --date published -o topics.html
     """
     from tensoratoms.io.dates import parse_dates
-    from tensoratoms.io.table import check_table_suffix, read_table, write_table
+    from tensoratoms.io.table import read_table
+    from tensoratoms.io.table_writing import check_table_suffix, write_table
     from tensoratoms.report.topics import write_topics_report
     from tensoratoms.tasks.topics import DynamicTopics
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import numpy as np
 import pandas as pd
 
-from tensoratoms.io.cells import describe_cell, distinct_cells
+from tensoratoms.io.cells import describe_cell, distinct_cells, is_given, matches
 
 _DAYS = (
     *(
@@ -36,7 +36,9 @@ _CLOCKS = (
     " %H:%M:%S%z",
     " %H:%M:%S %z",
 )
-_OFFSET = r"(:[0-9]{2}(?:\.[0-9]+)?) ?(?:Z|[+-][0-9]{2}(?::?[0-9]{2})?)$"
+_OFFSET = re.compile(r":[0-9]{2}(?:\.[0-9]+)? ?(?:Z|([+-])([0-9]{2})(?::?([0-9]{2}))?)$", re.MULTILINE)
+_NO_MARK = re.compile("[^/.,:-]")
+_LAYOUTS = [(day, clock, _NO_MARK.sub("", day + clock)) for day in _DAYS for clock in _CLOCKS]
 # Dates kept as numbers: the unit, and the day that zero stands for.
 _COUNTS: dict[str, Any] = {
     "unix": ("s", "1970-01-01"),
@@ -84,9 +86,8 @@ def parse_dates(
         dates = pd.PeriodIndex(column).to_timestamp()
     else:
         codes, cells = distinct_cells(column)
-        cells = cells.str.replace(r"^([0-9]+)\.0$", r"\1", regex=True).str.replace(
-            r" ?(UTC|GMT)$", "Z", regex=True
-        )
+        if any(part in "".join(cells) for part in (".0", "UTC", "GMT")):
+            cells = [re.sub(" ?(UTC|GMT)$", "Z", re.sub(r"^([0-9]+)\.0$", r"\1", cell)) for cell in cells]
         dates = _parse(column, codes, cells, day_first, date_format)[codes]
     dates = dates.as_unit("us").rename(None if column.name is None else str(column.name))
     if timezone is None:
@@ -110,12 +111,12 @@ def parse_dates(
 
 
 def _parse(
-    column: pd.Series, codes: np.ndarray, cells: pd.Series, day_first: bool | None, date_format: str | None
+    column: pd.Series, codes: np.ndarray, cells: list[str], day_first: bool | None, date_format: str | None
 ) -> pd.DatetimeIndex:
-    given = (cells != "").to_numpy(bool)
+    given = is_given(cells)
     if not given.any():
         raise NotDatesError(f"The column {column.name!r} is empty, and should hold dates.")
-    formats = [date_format] if date_format else _likely_formats(cells[given], day_first)
+    formats = [date_format] if date_format else _likely_formats(list(filter(None, cells)), day_first)
     readings = {layout: _read(cells, layout) for layout in formats}
     counts = {layout: np.count_nonzero(dates.notna()) for layout, dates in readings.items()}
     best = max(counts, key=lambda layout: counts[layout], default=None)
@@ -131,7 +132,11 @@ def _parse(
             "Correct or remove that row, or name the format with --date-format."
         )
     for layout, dates in readings.items():
-        if counts[layout] == counts[best] and (differ := given & (dates != readings[best])).any():
+        if (
+            layout != best
+            and counts[layout] == counts[best]
+            and (differ := given & (dates != readings[best])).any()
+        ):
             raise ValueError(
                 f"{describe_cell(column, differ[codes])} could have the day or the month first, "
                 "and no other row settles it. Say which with --day-first or --month-first."
@@ -139,56 +144,58 @@ def _parse(
     return _with_offsets(readings[best], cells)
 
 
-def _likely_formats(cells: pd.Series, day_first: bool | None) -> list[str]:
-    """The formats that read the first, the middle or the last cell."""
+def _likely_formats(cells: list[str], day_first: bool | None) -> list[str]:
+    """The standard format that most cells have, or else those that read the first, middle or last cell."""
+    spread = cells[:: 1 + len(cells) // 1000]
     for pattern, layout in (
+        ("[0-9]{4}-[0-9]{1,2}(?:-.*)?", "ISO8601"),
         ("[12][0-9]{3}", "%Y"),
         ("(?:1[89]|2[01])[0-9]{2}(?:0[1-9]|1[0-2])", "%Y%m"),
         ("[0-9]{4}[- ]?Q[1-4]", "quarters"),
-        ("[0-9]{4}-[0-9]{1,2}(?:-.*)?", "ISO8601"),
     ):
-        if cells.str.fullmatch(pattern).mean() > 0.5:
+        if matches(pattern, spread).mean() > 0.5:
             return [layout]
     excluded = {None: "", True: r"%m.%d.%[Yy]", False: r"%d.%m.%[Yy]"}[day_first]
-    probes = cells.iloc[[0, len(cells) // 2, -1]]
-    probes = probes[probes.str.contains("[0-9]") & ~probes.str.fullmatch("[0-9]{1,7}")]
-    clocks = _CLOCKS if probes.str.contains(":").any() else _CLOCKS[:1]
-    formats = [day + clock for day in _DAYS if not re.fullmatch(excluded, day) for clock in clocks]
-    return [layout for layout in formats if len(probes) and _read(probes, layout).notna().any()]
+    probes = [cells[place] for place in (0, len(cells) // 2, -1)]
+    probes = [cell for cell in probes if re.search(r"[0-9][^0-9]+[0-9]|[0-9]{8}|[ -][0-9]{4}", cell)]
+    # Trying a format is slow, so its punctuation must fit first. An offset brings its own.
+    marks = {_NO_MARK.sub("", cell) for cell in probes}
+    marks |= {own.removesuffix(end) for own in marks for end in ("-", ":", "-:")}
+    formats = [
+        day + clock for day, clock, own in _LAYOUTS if own in marks and not re.fullmatch(excluded, day)
+    ]
+    return [layout for layout in formats if _read(probes, layout).notna().any()]
 
 
-def _read(cells: pd.Series, layout: str) -> pd.DatetimeIndex:
+def _read(cells: list[str], layout: str) -> pd.DatetimeIndex:
     """UTC instants, and NaT where the layout does not fit."""
     if layout in _COUNTS:
         unit, origin = _COUNTS[layout]
-        counts = pd.to_numeric(cells.str.replace(",", "."), errors="coerce").astype(float)
+        counts = pd.to_numeric([cell.replace(",", ".") for cell in cells], errors="coerce").astype(float)
         dates = pd.DatetimeIndex(pd.to_datetime(counts, unit=unit, origin=origin, errors="coerce", utc=True))
         return dates.round("s") if layout == "excel" else dates
     if layout == "quarters":
-        for quarter in range(4):
-            cells = cells.str.replace(f"[- ]?Q{quarter + 1}$", f"-{3 * quarter + 1:02}", regex=True)
+        cells = [re.sub("[- ]?Q([1-4])$", lambda end: f"-{3 * int(end[1]) - 2:02}", cell) for cell in cells]
         layout = "%Y-%m"
     # pandas reads these two words as the present, whatever the format.
-    cells = cells.mask(cells.isin(["now", "today"]), "")
-    return pd.DatetimeIndex(pd.to_datetime(cells, format=layout, errors="coerce", utc=True))
+    texts = np.array(["" if cell in ("now", "today") else cell for cell in cells], object)
+    return pd.DatetimeIndex(pd.to_datetime(texts, format=layout, errors="coerce", utc=True, cache=False))
 
 
-def _with_offsets(instants: pd.DatetimeIndex, cells: pd.Series) -> pd.DatetimeIndex:
+def _with_offsets(instants: pd.DatetimeIndex, cells: list[str]) -> pd.DatetimeIndex:
     """Give the UTC readings the clock that the cells were written in."""
-    ends = cells[cells != ""].str.replace(_OFFSET, r"\1", regex=True)
-    marked = (ends != cells[cells != ""]).to_numpy(bool)
-    if not marked.any():
+    if not _OFFSET.search("\n".join(cells)):
         return instants.tz_localize(None)
-    if not marked.all():
+    offsets = list(map(_OFFSET.search, cells))
+    if bare := next((cell for cell, offset in zip(cells, offsets, strict=True) if cell and not offset), None):
         raise ValueError(
-            f"{cells[cells != ''][marked].iloc[0]!r} has an offset from UTC and {ends[~marked].iloc[0]!r} "
-            "has none. Write all times one way."
+            f"{next(filter(None, offsets)).string!r} has an offset from UTC and {bare!r} has none. "
+            "Write all times one way."
         )
-    offsets = cells.str.extract(r"([+-])([0-9]{2}):?([0-9]{2})?$").fillna("0")
-    minutes: pd.Series = (60 * offsets[1].astype(int) + offsets[2].astype(int)) * np.where(
-        offsets[0] == "-", -1, 1
+    parts = [offset.groups("0") if offset else ("0", "0", "0") for offset in offsets]
+    shifts = pd.to_timedelta(
+        np.array([int(sign + hours) * 60 + int(sign + minutes) for sign, hours, minutes in parts]), unit="min"
     )
-    shifts = pd.to_timedelta(minutes.to_numpy(), unit="min")
     clock = (instants + shifts).tz_localize(None)
     if shifts[instants.notna()].nunique() == 1:
         return instants.tz_convert(datetime.timezone(shifts[instants.notna()][0].to_pytimedelta()))

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from tensoratoms.io.cells import as_numbers
-from tensoratoms.io.long_table import axis_of, describe_axis, most_cells, read_labels, read_long
+from tensoratoms.io.labels import describe_axis, read_axes
+from tensoratoms.io.long_table import most_cells, read_long
 from tensoratoms.sources.sparse import SparseSource, grouped
 
 # Times that lie on an even grid get its empty steps too, up to this many more than there are rows.
@@ -31,6 +32,7 @@ def _counted(
     every: str | None = None,
     absent: float = 0,
     duplicates: str = "sum",
+    spellings: str = "warn",
     **date_options: Any,
 ) -> SparseSource:
     """One axis per `index` column. An entry is the number of its rows, or the sum of their `values`."""
@@ -45,14 +47,8 @@ def _counted(
             "With --count, rows add up and an absent row is 0. Leave out --absent and --duplicates."
         )
     longest = most_cells(len(frame)) if every else len(frame) + _SPARE_STEPS
-    # Events share their labels all the time, so a repeat is no sign that the clocks went back.
-    indices, axes, repeated = [], [], np.zeros(len(frame), bool)
-    for place, name in enumerate(index):
-        labels = read_labels(frame[name], repeated, date_options, insist=place == 0)
-        positions, distinct = axis_of(labels, every if place == 0 else None, longest)
-        indices.append(positions)
-        axis = describe_axis(distinct.rename(name))
-        axes.append(replace(axis, kind="category") if place and axis.kind == "index" else axis)
+    indices, indexes = read_axes(frame, index, longest, every, spellings, date_options, events=True)
+    first, *others = map(describe_axis, indexes)
+    axes = (first, *(replace(axis, kind="category") if axis.kind == "index" else axis for axis in others))
     amounts = np.asarray(as_numbers(frame[values[0]]), np.float64) if values else np.ones(len(frame))
-    shape = [len(np.asarray(axis.labels)) for axis in axes]
-    return SparseSource(grouped(indices, amounts, shape), tuple(axes))
+    return SparseSource(grouped(indices, amounts, list(map(len, indexes))), axes)

@@ -1,8 +1,6 @@
 """A long table, with one row per combination of labels, as a labelled tensor, and back."""
 
-import re
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from math import prod
 from typing import Any
 
@@ -10,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from tensoratoms.files import PathLike
-from tensoratoms.io.cells import as_numbers, describe_cell, distinct_cells, holds_numbers
-from tensoratoms.io.dates import NotDatesError, parse_dates
+from tensoratoms.io.cells import as_numbers, holds_numbers
+from tensoratoms.io.labels import describe_axis, read_axes
 from tensoratoms.io.table import read_table
-from tensoratoms.io.time_grid import time_grid
 from tensoratoms.sources.base import Axis, Source
 
 # A tensor of over FREE_CELLS may have at most CELLS_PER_VALUE cells for each value in the table.
@@ -52,8 +49,11 @@ def read_long(
         read_table(one, needed=values, text=index, decimal=decimal, missing=missing, encoding=encoding)
         for one in paths
     ]
-    if len(frames) > 1:
-        frames = [frame.rename(f"{{}} of {one}".format) for one, frame in zip(paths, frames, strict=True)]
+    if len(frames) == 1:
+        return frames[0], index, values
+    frames = [
+        frame.rename(lambda row, one=one: f"{row} of {one}") for one, frame in zip(paths, frames, strict=True)
+    ]
     return pd.concat(frames), index, values
 
 
@@ -73,6 +73,8 @@ class LongTable(Source):
         What becomes of rows with the same labels. Those that `every` brings together are averaged by default.
     every : str, optional
         Gather the first index column into steps such as "15min", "1d" or "1month".
+    spellings : {"warn", "merge", "keep"}
+        What becomes of labels that differ only in case or punctuation. Merged ones take the commonest.
     **date_options
         `day_first`, `date_format` and `timezone`, as in `parse_dates`.
 
@@ -92,17 +94,11 @@ class LongTable(Source):
         absent: float = np.nan,
         duplicates: str = "error",
         every: str | None = None,
+        spellings: str = "warn",
         **date_options: Any,
     ) -> None:
         index, self.values = _choose_columns(frame, _names(index), _names(values))
-        repeated = frame.duplicated(index).to_numpy()
-        codes, self.indexes = [], []
-        for place, name in enumerate(index):
-            # A date format belongs to the first column, or to one that is plainly dates.
-            labels = read_labels(frame[name], repeated, date_options, insist=place == 0)
-            places, distinct = axis_of(labels, every if place == 0 else None, most_cells(len(frame)))
-            codes.append(places)
-            self.indexes.append(distinct.rename(name))
+        codes, self.indexes = read_axes(frame, index, most_cells(len(frame)), every, spellings, date_options)
         sizes = [len(labels) for labels in self.indexes]
         if prod(sizes) * len(self.values) > most_cells(len(frame) * len(self.values)):
             raise ValueError(
@@ -111,14 +107,12 @@ class LongTable(Source):
                 "--every; if an absent row means zero, add --count."
             )
         cells = np.ravel_multi_index(codes, sizes)
-        readings = pd.DataFrame(
-            np.column_stack([as_numbers(frame[name]) for name in self.values]), index=cells
-        )
-        readings = _merge_duplicates(
-            readings, frame[index], "mean" if every and duplicates == "error" else duplicates
-        )
-        self._cells, self._readings, self._absent = readings.index.to_numpy(), readings.to_numpy(), absent
-        self._others = frame.drop(columns=[*index, *self.values]).set_axis(cells)
+        readings = np.column_stack([as_numbers(frame[name]) for name in self.values])
+        rule = "mean" if every and duplicates == "error" else duplicates
+        self._cells, self._readings = _one_row_per_cell(cells, readings, rule, frame, index)
+        self._absent = absent
+        others = [name for name in frame.columns if name not in (*index, *self.values)]
+        self._others = frame[others].set_axis(cells) if others else pd.DataFrame()
         self._columns = list(frame.columns)
         axes = [describe_axis(labels) for labels in self.indexes]
         if len(self.values) > 1 or len(index) == 1:
@@ -129,6 +123,8 @@ class LongTable(Source):
     def read(self, start: int, stop: int) -> np.ndarray:
         width = prod(len(labels) for labels in self.indexes[1:])
         first, last = np.searchsorted(self._cells, [start * width, stop * width])
+        if last - first == (stop - start) * width:
+            return self._readings[first:last].reshape(stop - start, *self.sample_shape).copy()
         block = np.full(((stop - start) * width, len(self.values)), self._absent, float)
         block[self._cells[first:last] - start * width] = self._readings[first:last]
         return block.reshape(stop - start, *self.sample_shape)
@@ -140,10 +136,11 @@ class LongTable(Source):
         frame = long_frame(
             self.indexes, dict(zip(self.values, np.reshape(tensor, (-1, len(self.values))).T, strict=True))
         )
+        if self._others.empty:
+            return frame[self._columns]
         others = self._others[~self._others.index.duplicated(keep="last")]
-        whole = dict.fromkeys(
-            others.select_dtypes("integer").columns, "Int64"
-        )  # Gaps would make them floats.
+        # Gaps would make whole numbers floats.
+        whole = dict.fromkeys(others.select_dtypes("integer").columns, "Int64")
         return frame.join(others.astype(whole))[self._columns]
 
 
@@ -182,74 +179,23 @@ def _choose_columns(frame: pd.DataFrame, index: list[str], values: list[str]) ->
     return index, values
 
 
-def read_labels(
-    column: pd.Series, repeated: np.ndarray, date_options: dict[str, Any], insist: bool
-) -> pd.Index:
-    """Dates, numbers or else texts. Years stay numbers, and identifiers such as 007 stay text."""
-    codes, cells = pd.factorize(column, use_na_sentinel=False)
-    texts = (
-        pd.Series(cells)
-        .astype("string")
-        .fillna("")
-        .str.normalize("NFC")
-        .str.replace("[ \u00a0\u202f]+", " ", regex=True)
-        .str.strip()
-    )
-    if (empty := (texts == "").to_numpy(bool)[codes]).any():
-        raise ValueError(f"Row {column.index[empty][0]} has no {column.name}. Fill it in, or remove the row.")
-    named_format = insist and date_options.get("date_format")
-    plain = texts.str.fullmatch(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?").all()
-    compact_dates = (
-        insist and texts.str.fullmatch("(?:1[89]|2[01])[0-9]{2}(?:0[1-9]|1[0-2])(?:[0-3][0-9])?").all()
-    )
-    if plain and not named_format and not compact_dates:
-        numbers = pd.Index(pd.to_numeric(texts.to_numpy(object)))
-        return (numbers if numbers.nunique() == texts.nunique() else pd.Index(texts, dtype=object))[codes]
-    if named_format or compact_dates or not distinct_cells(texts)[1].str.fullmatch("[0-9]*").all():
-        with suppress(NotDatesError):
-            dates = parse_dates(
-                column, repeated=repeated, **date_options | ({} if insist else {"date_format": None})
-            )
-            if (blank := np.asarray(dates.isna())).any():
-                raise ValueError(f"{describe_cell(column, blank)} is no date. Fill it in, or remove the row.")
-            return dates
-    return pd.Index(texts, dtype=object)[codes]
-
-
-def axis_of(labels: pd.Index, every: str | None, longest: int) -> tuple[np.ndarray, pd.Index]:
-    """Each row's position, and the axis's labels in order."""
-    codes, distinct = pd.factorize(labels)
-    if every is not None and distinct.dtype.kind == "O":
-        raise ValueError(
-            f"Steps of {every} need dates or numbers in the first index column; it has {distinct[0]!r}."
-        )
-    if every is not None or isinstance(distinct, pd.DatetimeIndex):
-        grid = time_grid(distinct, every)
-        positions = grid.floor(distinct)
-        if (every is not None or not grid.between(distinct).any()) and positions.max() < longest:
-            return positions[codes], grid.labels(0, positions.max() + 1)
-        if every is not None:
-            raise ValueError(
-                f"From {distinct.min()} to {distinct.max()} there are too many steps of {every}."
-            )
-    if distinct.dtype.kind == "O":
-        order = np.array(sorted(range(len(distinct)), key=[_natural(text) for text in distinct].__getitem__))
-    else:
-        order = distinct.argsort()
-    return np.argsort(order)[codes], distinct[order]
-
-
-def _natural(text: str) -> tuple[list[Any], str]:
-    parts = re.split("([0-9]{1,18})", text)
-    return [int(part) if place % 2 else part.casefold() for place, part in enumerate(parts)], text
+def _one_row_per_cell(
+    cells: np.ndarray, readings: np.ndarray, rule: str, frame: pd.DataFrame, index: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cells in order, and their readings."""
+    if rule not in ("error", "mean", "sum", "last"):
+        raise ValueError(f"duplicates must be error, mean, sum or last; got {rule!r}.")
+    if (cells[1:] > cells[:-1]).all():
+        return cells, readings
+    order = np.argsort(cells)
+    if np.diff(ordered := cells[order]).all():
+        return ordered, readings.take(order, axis=0)
+    merged = _merge_duplicates(pd.DataFrame(readings, cells), frame[index], rule)
+    return merged.index.to_numpy(), merged.to_numpy()
 
 
 def _merge_duplicates(readings: pd.DataFrame, labels: pd.DataFrame, rule: str) -> pd.DataFrame:
-    """One row per cell, in order. Rows that say the same twice are no conflict."""
-    if rule not in ("error", "mean", "sum", "last"):
-        raise ValueError(f"duplicates must be error, mean, sum or last; got {rule!r}.")
-    if readings.index.is_unique:
-        return readings.sort_index()
+    """Rows that say the same twice are no conflict."""
     groups = readings.groupby(level=0)
     if rule != "error":
         return groups.sum(min_count=1) if rule == "sum" else groups.agg(rule)
@@ -263,11 +209,3 @@ def _merge_duplicates(readings: pd.DataFrame, labels: pd.DataFrame, rule: str) -
             "--duplicates mean, sum or last, or, if the clocks went back, name the zone with --timezone."
         )
     return groups.last()
-
-
-def describe_axis(labels: pd.Index) -> Axis:
-    if isinstance(labels, pd.DatetimeIndex):
-        return Axis(str(labels.name), "time", labels.to_numpy("M8[us]"))
-    if labels.dtype.kind == "O":
-        return Axis(str(labels.name), "category", labels.to_numpy(str))
-    return Axis(str(labels.name), "index", labels.to_numpy())

@@ -20,7 +20,7 @@ from tensoratoms.sources.preprocess import Sizes, Step
 
 SampleAxis = int | str | Sequence[int | str] | None
 _TABLE_OPTIONS = (
-    *("index", "values", "missing", "absent", "duplicates", "every", "count"),
+    *("index", "values", "missing", "absent", "duplicates", "every", "count", "spellings"),
     *("decimal", "encoding", "day_first", "date_format", "timezone"),
 )
 
@@ -78,9 +78,9 @@ def open(
         Open and preprocess the data as for this model, apart from the keywords that are given here.
     **table_options
         For a long table: `index`, the columns that become axes, and `values`, those that hold the numbers.
-        Also `missing`, `absent`, `duplicates`, `every`, `decimal`, `encoding`, `day_first`, `date_format`
-        and `timezone`, as described under "Tables". With `count=True` the rows are events, and give a
-        sparse tensor of their counts.
+        Also `missing`, `absent`, `duplicates`, `every`, `spellings`, `decimal`, `encoding`, `day_first`,
+        `date_format` and `timezone`, as described under "Tables". With `count=True` the rows are events, and
+        give a sparse tensor of their counts.
 
     Returns
     -------

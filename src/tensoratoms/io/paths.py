@@ -12,7 +12,9 @@ from tensoratoms.files import PathLike
 from tensoratoms.io.source import READERS, format_of
 
 Paths = PathLike | Sequence[PathLike]
-TABLES = (".csv", ".tsv", ".parquet")
+PARQUET = (".parquet", ".pq")
+JSON_LINES = (".jsonl", ".ndjson")
+TABLES = (".csv", ".tsv", ".txt", *JSON_LINES, *PARQUET)
 
 
 def find_files(paths: Paths) -> list[Path]:
@@ -21,14 +23,14 @@ def find_files(paths: Paths) -> list[Path]:
     return [file for name in names for file in _expanded(Path(name))]
 
 
+def natural_key(text: str) -> tuple[list[int | str], str]:
+    """A key that sorts numbers by their value, so that 2 comes before 10."""
+    parts = re.split("([0-9]{1,18})", text)
+    return [int(part) if place % 2 else part.casefold() for place, part in enumerate(parts)], text
+
+
 def natural_order(paths: Sequence[Path]) -> list[Path]:
-    """Sorted with numbers by their value, so that 2 comes before 10."""
-
-    def key(path: Path) -> tuple[list[int | str], str]:
-        parts = re.split(r"([0-9]+)", str(path).lower())
-        return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(path)
-
-    return sorted(paths, key=key)
+    return sorted(paths, key=lambda path: natural_key(str(path)))
 
 
 def _expanded(path: Path) -> list[Path]:

@@ -128,7 +128,7 @@ def _write_table(
 ) -> None:
     import pandas as pd
 
-    from tensoratoms.io.table import spreadsheet_safe
+    from tensoratoms.io.table_writing import spreadsheet_safe
 
     columns: Any = [name]
     if len(shape) > 1:

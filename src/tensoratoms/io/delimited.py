@@ -1,0 +1,190 @@
+"""Text with separators: finding the separator and the header, and reading the cells below it."""
+
+import csv
+import re
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+import pandas as pd
+
+from tensoratoms.io.cells import MISSING, decimal_marks, is_text
+
+# The header is looked for in this many rows.
+_HEAD_ROWS = 100
+_USUAL_GAPS = sorted({*MISSING, *map(str.upper, MISSING), *map(str.title, MISSING), "NaN"})
+# No number has these.
+_WORDED = r"[^\W\deE]|[0-9][-/:]|[.][0-9]+[.]"
+# Before 3.1, pandas rounds the last digits of a number unless it is asked not to.
+_EXACT: dict[str, Any] = (
+    {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
+)
+
+
+def column_key(name: str) -> str:
+    """What is left of a column's name without its case and spacing."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", "").replace("-", "").split())
+
+
+def read_delimited(
+    path: Path,
+    needed: Collection[str],
+    text: Collection[str],
+    encoding: str,
+    decimal: str | None,
+    missing: Collection[str],
+) -> tuple[pd.DataFrame, str | None, set[str]]:
+    """The cells, the decimal mark that is usual with this separator, and the marks that were proven.
+
+    A column is parsed as floats where that is sure to be right. The others come back as text.
+    """
+    keys, text_keys = set(map(column_key, needed)), set(map(column_key, text))
+    with path.open(encoding=encoding) as file:
+        separator, rows = _first_rows(file, keys)
+        top, width = _header_row(rows, keys), max(map(len, rows))
+        names = [cell.strip() for cell in rows[top]]
+        columns = [[row[k].strip() for row in rows[top + 1 :] if len(row) > k] for k in range(width)]
+        marks = {
+            place: _proven_mark(columns[place], decimal, missing)
+            for place, name in enumerate(names)
+            if column_key(name) not in text_keys
+        }
+        mark = next(filter(None, marks.values()), None)
+        read = partial(
+            pd.read_csv,
+            sep=separator,
+            names=range(width),
+            skiprows=top + 1,
+            encoding=encoding,
+            compression=None,
+            keep_default_na=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+        )
+        # Given a path, pandas reads on several threads, but it mistakes lines that end in a bare return.
+        origin = path if file.newlines in ("\n", "\r\n") else file
+        file.seek(0)
+        frame = _read_quickly(
+            partial(read, origin, decimal=mark or "."),
+            columns,
+            {place for place in marks if mark and marks[place] == mark},
+            missing,
+        )
+        if frame is None:
+            file.seek(0)
+            frame, mark = read(file, dtype=str, na_values=[""]), None
+    return _named(frame, names, top, separator), None if separator == ";" else ".", set(mark or "")
+
+
+def _proven_mark(cells: list[str], decimal: str | None, missing: Collection[str]) -> str | None:
+    """The decimal mark of cells that are plain numbers and read one way only.
+
+    Whole numbers prove nothing: 120 may be followed by the identifier 007, or by 1.234 for over a thousand.
+    """
+    cells = [cell for cell in cells if cell.lower() not in MISSING and cell not in missing]
+    marks = decimal_marks(cells, decimal)
+    return marks[0] if len(marks) == 1 and set("".join(cells)) & set(".,' ") == set(marks) else None
+
+
+def _read_quickly(
+    read: Callable[..., pd.DataFrame], columns: list[list[str]], numeric: set[int], missing: Collection[str]
+) -> pd.DataFrame | None:
+    """The table, or None if its columns do not go on as they start."""
+    # pandas is twice as fast with text that it finds for itself as with text that it is asked for.
+    worded = [
+        k for k, cells in enumerate(columns) if k not in numeric and re.search(_WORDED, "".join(cells[:1]))
+    ]
+    types = {k: float if k in numeric else str for k in range(len(columns)) if k not in worded}
+    gaps = {k: [*_USUAL_GAPS, *missing] if k in numeric else [""] for k in range(len(columns))}
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        try:
+            frame = read(dtype=types, na_values=gaps, **_EXACT)
+        except ValueError:
+            return None
+    return frame if all(is_text(frame[place]) for place in worded) else None
+
+
+def _named(frame: pd.DataFrame, names: list[str], top: int, separator: str) -> pd.DataFrame:
+    """With a spreadsheet's row numbers and the header's names, less columns without a name or a value."""
+    if not isinstance(frame.index, pd.RangeIndex):
+        raise ValueError(f"row {top + 2} has more cells than the header.")
+    frame.index += top + 2
+    for place in range(len(names), frame.shape[1]):
+        if (extra := frame[place].first_valid_index()) is not None:
+            raise ValueError(
+                f"row {extra!s} has more cells than the header. Put quotes around cells with {separator!r}."
+            )
+    kept = [place for place, name in enumerate(names) if name or frame[place].notna().any()]
+    names = [names[place] or f"column {place + 1}" for place in kept]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"two columns are named {repeated[0]!r}. Rename one.")
+    return (frame if len(kept) == frame.shape[1] else frame[kept]).set_axis(names, axis=1)
+
+
+def _first_rows(file: TextIO, keys: Collection[str]) -> tuple[str, list[list[str]]]:
+    """The separator that gives most of the wanted names, or else the best rectangle, and the rows."""
+    # Long texts are cut, since the csv module limits a field and only the layout matters here.
+    lines = [
+        re.sub(r'[^,;\t|"\n]{200,}', "text", line) if len(line) > 200 else line
+        for line in islice(file, 20 * _HEAD_ROWS)
+    ]
+    text = "".join(lines)
+    heads = {mark: _head(lines, mark) for mark in "\t;,|" if mark in text or mark == ","}
+    separator = ","
+    if len(heads) > 1:
+        separator = max(
+            heads,
+            key=lambda mark: (
+                max(_hits(heads[mark], keys), default=0),
+                _regularity(heads[mark]) or 1e-9 * (mark == ","),
+            ),
+        )
+    if not any(map(_filled, heads[separator])):
+        raise ValueError("it is empty.")
+    return separator, heads[separator]
+
+
+def _head(lines: list[str], separator: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    with suppress(csv.Error):  # With the wrong separator, a stray quote can swallow the file.
+        rows.extend(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), _HEAD_ROWS))
+    return rows
+
+
+def _filled(row: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _regularity(rows: list[list[str]]) -> float:
+    """The share of rows that have the commonest width above one: the right separator makes a rectangle."""
+    widths = [len(row) for row in rows if _filled(row)]
+    width, count = max(
+        Counter(one for one in widths if one > 1).items(), key=lambda item: item[1], default=(0, 0)
+    )
+    return count / len(widths) if count > 1 and 2 * count > len(widths) - widths.index(width) else 0
+
+
+def _hits(rows: list[list[str]], keys: Collection[str]) -> list[int]:
+    """How many of the wanted names each row has."""
+    return [len({column_key(cell) for cell in row}.intersection(keys)) if keys else 0 for row in rows]
+
+
+def _header_row(rows: list[list[str]], keys: Collection[str]) -> int:
+    """The first row with a wanted name that is about as full as the fullest. Titles are shorter."""
+    filled, hits = list(map(_filled, rows)), _hits(rows, keys)
+    fullest, most = max(filled), max(hits)
+    named = [place for place, count in enumerate(hits) if count == most > 0]
+    # A table saved with its index has one name fewer than it has columns.
+    full = [
+        place
+        for place, row in enumerate(rows)
+        if filled[place] == fullest
+        or (filled[place] == fullest - 1 > 0 and len(row) >= fullest and not row[0])
+    ]
+    return next((place for place in named if 2 * filled[place] > fullest), full[0])
