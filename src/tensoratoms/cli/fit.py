@@ -9,8 +9,10 @@ import typer
 
 from tensoratoms.cli.checkpoints import Checkpoints
 from tensoratoms.cli.console import check_output, progress_bar
-from tensoratoms.cli.options import Data, Reading, Settings, input_files, numbers, with_groups
+from tensoratoms.cli.options import numbers, with_groups
+from tensoratoms.cli.reading import Data, Reading, input_files
 from tensoratoms.cli.scheduler import Scheduler, connected
+from tensoratoms.cli.settings import Settings
 from tensoratoms.cli.summary import counted, dictionary_facts, print_facts, quoted
 
 

@@ -7,53 +7,41 @@ from typing import Annotated, Any
 
 import typer
 
-from tensoratoms.cli import table_options as table
 from tensoratoms.cli.console import check_output, progress_bar
-from tensoratoms.cli.options import input_files, numbers, with_groups
+from tensoratoms.cli.options import Key, axis_of, flag_of, given, numbers, option, with_groups
+from tensoratoms.cli.reading import input_files
+from tensoratoms.cli.summary import counted
+from tensoratoms.cli.table_options import TableOptions
 
 _MOST_LINES = 20
 
 
-def _option(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help)
+@dataclass(frozen=True)
+class _Layout:
+    time: Annotated[str | None, option("COLUMN", "The column of dates, or an array's time axis.")] = None
+    location: Annotated[str | None, option("COLUMN", "The column of places. Leave out for a wide table.")] = (
+        None
+    )
+    variable: Annotated[str | None, option("COLUMN", "A column that says what each row measures.")] = None
+    key: Key = None
 
 
-@dataclass
-class Columns:
+@dataclass(frozen=True)
+class Columns(TableOptions, _Layout):
     """Where the readings are in the files."""
-
-    time: Annotated[str | None, _option("COLUMN", "The column of dates, or an array's time axis.")] = None
-    location: Annotated[
-        str | None, _option("COLUMN", "The column of places. Leave out for a wide table.")
-    ] = None
-    variable: Annotated[str | None, _option("COLUMN", "A column that says what each row measures.")] = None
-    key: Annotated[str | None, _option("NAME", "The array to read, if a file holds several.")] = None
-    values: table.Values = None
-    missing: table.MissingValue = None
-    duplicates: table.Duplicates = None
-    absent: table.Absent = None
-    every: table.Every = None
-    spellings: table.Spellings = None
-    decimal: table.Decimal = None
-    encoding: table.Encoding = None
-    day_first: table.DayFirst = None
-    date_format: table.DateFormat = None
-    timezone: table.Timezone = None
 
     def open(self, files: list[Path], like: Any) -> Any:
         from tensoratoms.io.opening import open as open_data
         from tensoratoms.io.paths import TABLES
 
-        options = table.table_options(**vars(self))
+        options = self.keywords()
         index = [options.pop(name) for name in ("time", "location", "variable") if name in options]
         if files[0].suffix.lower() not in TABLES:
             if self.location or self.variable:
                 raise ValueError(
                     "--location and --variable are for tables. An array is (time, location, variable)."
                 )
-            options["sample_axis"] = (
-                int(self.time) if self.time and self.time.lstrip("-").isdigit() else self.time
-            )
+            options["sample_axis"] = axis_of(self.time) if self.time else None
         elif self.time:
             options["index"] = index
         elif like is None or index:
@@ -63,41 +51,41 @@ class Columns:
         return open_data(files, like=like, **options)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Settings:
     """The settings of a new forecaster. One that is not given keeps its default."""
 
-    lags: Annotated[int | None, _option("N", "Past steps of every location to use. Default: 3.")] = None
-    rank: Annotated[str | None, _option("N|full", "The Tucker rank. Default: chosen on the history.")] = None
+    lags: Annotated[int | None, option("N", "Past steps of every location to use. Default: 3.")] = None
+    rank: Annotated[str | None, option("N|full", "The Tucker rank. Default: chosen on the history.")] = None
     method: Annotated[
-        str | None, _option("otl|alto|batch", "How updates keep the rank low. Default: otl.")
+        str | None, option("otl|alto|batch", "How updates keep the rank low. Default: otl.")
     ] = None
-    seasons: Annotated[str | None, _option("STEPS", "Periods, such as 24,168, or none. Default: found.")] = (
+    seasons: Annotated[str | None, option("STEPS", "Periods, such as 24,168, or none. Default: found.")] = (
         None
     )
-    half_life: Annotated[float | None, _option("STEPS", "Forget: a row this old counts half.")] = None
+    half_life: Annotated[float | None, option("STEPS", "Forget: a row this old counts half.")] = None
     coordinates: Annotated[
-        Path | None, _option("FILE", "A table of locations, with lat and lon or x and y.")
+        Path | None, option("FILE", "A table of locations, with lat and lon or x and y.")
     ] = None
     similarity: Annotated[
-        Path | None, _option("FILE", "A square table or array: how alike locations are.")
+        Path | None, option("FILE", "A square table or array: how alike locations are.")
     ] = None
-    max_memory: Annotated[float | None, _option("GB", "For linking locations. Default: 8.")] = None
+    max_memory: Annotated[float | None, option("GB", "For linking locations. Default: 8.")] = None
 
     def forecaster(self, location: str | None) -> Any:
         from tensoratoms.io.places import read_coordinates, read_similarity
         from tensoratoms.tasks.forecast import Forecaster
 
-        given = {name: value for name, value in vars(self).items() if value is not None}
+        settings = given(vars(self))
         if self.rank not in (None, "full", "auto"):
-            given["rank"] = numbers(self.rank, "--rank")
+            settings["rank"] = numbers(self.rank, "--rank")
         if self.seasons not in (None, "auto"):
-            given["seasons"] = None if self.seasons == "none" else numbers(self.seasons, "--seasons")
+            settings["seasons"] = None if self.seasons == "none" else numbers(self.seasons, "--seasons")
         if self.coordinates:
-            given["coordinates"] = read_coordinates(self.coordinates, location)
+            settings["coordinates"] = read_coordinates(self.coordinates, location)
         if self.similarity:
-            given["similarity"] = read_similarity(self.similarity)
-        return Forecaster(**given)
+            settings["similarity"] = read_similarity(self.similarity)
+        return Forecaster(**settings)
 
 
 @with_groups
@@ -106,20 +94,18 @@ def forecast(
         list[str] | None, typer.Argument(help="Tables, NetCDF files or arrays.", show_default=False)
     ] = None,
     *,
-    output: Annotated[Path, _option("FILE", "The table of forecasts.", "--output", "-o")] = Path(
+    output: Annotated[Path, option("FILE", "The table of forecasts.", "--output", "-o")] = Path(
         "forecast.csv"
     ),
-    horizon: Annotated[int, _option("STEPS", "How far to forecast.")] = 7,
-    level: Annotated[float, _option("SHARE", "The probability that an interval holds its reading.")] = 0.9,
-    plot: Annotated[
-        Path | None, _option("FILE", "The picture. Default: the table's name, with .png.")
-    ] = None,
+    horizon: Annotated[int, option("STEPS", "How far to forecast.")] = 7,
+    level: Annotated[float, option("SHARE", "The probability that an interval holds its reading.")] = 0.9,
+    plot: Annotated[Path | None, option("FILE", "The picture. Default: the table's name, with .png.")] = None,
     backtest: Annotated[
         bool, typer.Option(help="First try the method on the last tenth of the rows.")
     ] = True,
-    save: Annotated[Path | None, _option("FILE", "Keep the forecaster, as .npz.")] = None,
+    save: Annotated[Path | None, option("FILE", "Keep the forecaster, as .npz.")] = None,
     model: Annotated[
-        Path | None, _option("FILE", "Go on from a kept forecaster; DATA is its new rows.")
+        Path | None, option("FILE", "Go on from a kept forecaster; DATA is its new rows.")
     ] = None,
     columns: Columns,
     settings: Settings,
@@ -131,14 +117,15 @@ def forecast(
     Next day: tensoratoms forecast today.csv --model model.npz --save model.npz
     """
     from tensoratoms.io.table_writing import check_table_suffix, write_table
-    from tensoratoms.report.forecast import check_picture_suffix, save_forecast
+    from tensoratoms.report.forecast import draw_forecast
+    from tensoratoms.report.saving import check_plot_suffix, save_plot
     from tensoratoms.tasks.forecast.settings import check_horizon
 
     if not data and model is None:
         raise ValueError("Name a file of readings, or a saved forecaster with --model.")
     files, plot = input_files(data) if data else [], plot or output.with_suffix(".png")
     check_table_suffix(output)
-    check_picture_suffix(plot)
+    check_plot_suffix(plot)
     check_horizon(horizon, level, 1)
     if save is not None and save.suffix != ".npz":
         raise ValueError(f"A forecaster is saved as .npz; got --save {save}.")
@@ -162,7 +149,7 @@ def forecast(
     if not known.all():
         print(f"Left out {(~known).sum() // horizon:,} series that have no reading at all.")
     write_table(forecasts[known], output)
-    save_forecast(plot, forecaster, horizon, level)
+    save_plot(plot, draw_forecast, forecaster, horizon, level)
     if save is not None:
         forecaster.save(save)
     times = forecasts.iloc[:, 0]
@@ -177,17 +164,15 @@ def _updated(path: Path, files: list[Path], columns: Columns, settings: Settings
     from tensoratoms.loading import load
     from tensoratoms.tasks.forecast import Forecaster
 
-    if given := [name for name, value in vars(settings).items() if value is not None]:
-        raise ValueError(
-            f"A saved forecaster keeps its settings. Leave out --{given[0].replace('_', '-')}, or --model."
-        )
+    if stray := list(given(vars(settings))):
+        raise ValueError(f"A saved forecaster keeps its settings. Leave out {flag_of(stray[0])}, or --model.")
     forecaster = load(path)
     if not isinstance(forecaster, Forecaster):
         raise ValueError(f"{path} holds a model of type {type(forecaster).__name__}, not a forecaster.")
     if files:
         before = forecaster.n_steps_seen_
         added = forecaster.partial_fit(columns.open(files, forecaster)).n_steps_seen_ - before
-        print(f"Learned {added:,} new step{'' if added == 1 else 's'}, after {before:,}.")
+        print(f"Learned {counted(added, 'new step')}, after {before:,}.")
     return forecaster
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 from shutil import disk_usage
@@ -10,17 +11,29 @@ from typing import Annotated, Any
 
 import typer
 
-from tensoratoms.cli import table_options as table
 from tensoratoms.cli.console import check_output, progress_bar
-from tensoratoms.cli.restoring import Jobs, Key, Quality
+from tensoratoms.cli.options import Jobs, Key, Quality, axis_of, flag_of, option, with_groups
+from tensoratoms.cli.table_options import Index, TableOptions
 
 # A larger array is kept in scratch files beside the output.
 _ENTRIES_IN_MEMORY = 1 << 25
 _MOST_LINES = 30
 
 
+@dataclass(frozen=True)
+class Table(TableOptions):
+    """The options of a table. Here `missing` applies to an array too."""
+
+    index: Index = None
+    missing: Annotated[
+        list[str] | None, option("VALUE", "A value that marks a gap, such as -9999.", "--missing-value")
+    ] = None
+
+
+@with_groups
 def impute(
     path: Annotated[Path, typer.Argument(metavar="FILE", help="An array file or a table, with gaps.")],
+    *,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help=".npy, .tif, .nc, or a table such as .csv.")
     ],
@@ -36,20 +49,7 @@ def impute(
     mark: Annotated[
         bool, typer.Option("--mark", help="Table: add columns that say which values were filled.")
     ] = False,
-    missing: Annotated[
-        list[str] | None,
-        typer.Option("--missing-value", metavar="VALUE", help="A value that marks a gap, such as -9999."),
-    ] = None,
-    index: table.Index = None,
-    values: table.Values = None,
-    absent: table.Absent = None,
-    duplicates: table.Duplicates = None,
-    every: table.Every = None,
-    decimal: table.Decimal = None,
-    encoding: table.Encoding = None,
-    day_first: table.DayFirst = None,
-    date_format: table.DateFormat = None,
-    timezone: table.Timezone = None,
+    table: Table,
     seed: Annotated[int, typer.Option(metavar="N", help="Chooses the held-out entries.")] = 0,
     jobs: Jobs = None,
 ) -> None:
@@ -71,24 +71,19 @@ def impute(
     is_table = path.suffix.lower() in TABLES
     to_table = is_table and output.suffix.lower() in TABLES
     (check_table_suffix if to_table else check_array_suffix)(output)
-    options = table.table_options(
-        index=index, values=values, absent=absent, duplicates=duplicates, every=every, decimal=decimal
-    ) | table.table_options(
-        encoding=encoding, day_first=day_first, date_format=date_format, timezone=timezone
-    )
+    options = table.keywords()
+    missing = options.pop("missing", [])
     stray = ["key"] * (key is not None) if is_table else list(options)
     if stray := stray + ["mark"] * (mark and not to_table):
-        raise ValueError(f"--{stray[0].replace('_', '-')} does not apply to {path} and {output}.")
+        raise ValueError(f"{flag_of(stray[0])} does not apply to {path} and {output}.")
     if is_table:
-        source = open_table(path, missing=missing or (), **options)
+        source = open_table(path, missing=missing, **options)
         data, axes = np.asarray(source), source.axes
         variables = data.ndim - 1 if data.ndim > len(source.indexes) else None
     else:
-        (data, axes), variables = _read_array(path, key, missing or [], output.parent), None
+        (data, axes), variables = _read_array(path, key, missing, output.parent), None
     if variable_axis is not None:
-        variables = axis_index(
-            axes, int(variable_axis) if variable_axis.lstrip("-").isdecimal() else variable_axis
-        )
+        variables = axis_index(axes, axis_of(variable_axis))
     times = [place for place, axis in enumerate(axes) if axis.kind == "time"]
     with progress_bar("Filling gaps") as show:
         result = complete(

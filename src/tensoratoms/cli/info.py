@@ -5,7 +5,8 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from tensoratoms.cli.options import Data, Reading, input_files, with_groups
+from tensoratoms.cli.options import flag_of, with_groups
+from tensoratoms.cli.reading import Data, Reading, input_files
 from tensoratoms.cli.summary import axis_lines, dictionary_facts, print_facts, quoted
 
 # The range and the missing share of a large file are those of its start.
@@ -180,7 +181,7 @@ def _command(name: str, data: list[str], reading: Reading) -> str:
     """A command line with the same files and options."""
     words = ["tensoratoms", name, *data]
     for field, value in vars(reading).items():
-        flag = {"missing": "--missing-value"}.get(field, f"--{field.replace('_', '-')}")
+        flag = flag_of(field)
         if field == "day_first" and value is False:
             words.append("--month-first")
         elif value is True:

@@ -8,18 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from tensoratoms.cli.console import check_output, progress_bar
-from tensoratoms.cli.options import numbers
-from tensoratoms.cli.restoring import (
-    LOSSY_SUFFIXES,
-    ChannelAxis,
-    Effort,
-    Input,
-    Jobs,
-    Key,
-    Output,
-    Quality,
-    Subject,
-)
+from tensoratoms.cli.options import Jobs, Key, Quality, numbers
+from tensoratoms.cli.restoring import LOSSY_SUFFIXES, ChannelAxis, Effort, Input, Output, Subject
 
 
 class Method(StrEnum):

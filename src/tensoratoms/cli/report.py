@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from tensoratoms.cli.console import check_output, progress_bar
-from tensoratoms.cli.options import Reading, input_files, with_groups
+from tensoratoms.cli.options import with_groups
+from tensoratoms.cli.reading import Reading, input_files
 
 
 @with_groups

@@ -1,18 +1,12 @@
 """What `inpaint` and `denoise` share: their options, and a file that is written back as it came."""
 
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-
-class Quality(StrEnum):
-    fast = "fast"
-    balanced = "balanced"
-    best = "best"
-
+from tensoratoms.cli.options import Quality
 
 Input = Annotated[
     Path,
@@ -25,17 +19,11 @@ Output = Annotated[
     typer.Option("--output", "-o", metavar="FILE", help="A picture, a video, or a .npy, .tif or .nc file."),
 ]
 Effort = Annotated[Quality, typer.Option(help="Each step up takes about three times as long.")]
-Key = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The array to read, if the file holds several.")
-]
 ChannelAxis = Annotated[
     int | None,
     typer.Option(
         metavar="AXIS", help="The axis of colours or bands, if the file does not mark it: -1 is the last."
     ),
-]
-Jobs = Annotated[
-    int | None, typer.Option("--jobs", "-j", metavar="COUNT", help="Threads. Default: all usable cores.")
 ]
 
 LOSSY_SUFFIXES = (".jpg", ".jpeg", ".mp4", ".mov")

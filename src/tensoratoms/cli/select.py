@@ -7,10 +7,11 @@ from typing import Annotated, Any
 import typer
 
 from tensoratoms.cli.console import check_output, progress_bar
-from tensoratoms.cli.options import Data, Reading, Settings, input_files, with_groups
+from tensoratoms.cli.options import with_groups
+from tensoratoms.cli.reading import Data, Reading, input_files
+from tensoratoms.cli.settings import Settings
 
 _MOST_RANKS = 200
-_PICTURES = (".png", ".svg", ".pdf")
 
 
 @with_groups
@@ -43,25 +44,20 @@ def select(
         raise ValueError("Say which ranks to try, with one of --cp and --tucker. For example: --cp 1-6.")
     ranks: list[Any] = [rank for part in cp.split(",") for rank in _range(part, "--cp")] if cp else []
     ranks += [rank for text in tucker or () for rank in _tucker_ranks(text)]
-    if output.suffix.lower() not in _PICTURES:
-        raise ValueError(f"The plot {output} should end in one of {', '.join(_PICTURES)}.")
-    check_output(output, input_files(data))
 
-    from matplotlib.figure import Figure
-
-    from tensoratoms.files import replacing
+    from tensoratoms.report.saving import check_plot_suffix, save_plot
     from tensoratoms.report.selection import draw_selection
-    from tensoratoms.report.style import styled
     from tensoratoms.tasks.select import select_rank
 
+    check_plot_suffix(output)
+    check_output(output, input_files(data))
     estimator, source = settings.estimator("tucker" if tucker else "cp"), reading.open(data)
     with progress_bar("Fitting") as show:
         selection = select_rank(estimator, source, ranks, n_restarts=restarts, progress=show)
     if selection.n_samples < len(source):
         print(f"Used {selection.n_samples:,} of the {len(source):,} samples, drawn at random.")
     print(selection)
-    with styled(), replacing(output) as scratch:
-        draw_selection(Figure(), selection).savefig(scratch, dpi=130)
+    save_plot(output, draw_selection, selection)
     print(f"Wrote {output}.")
 
 

@@ -2,12 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tensoratoms.cli.console import check_output, progress_bar
-from tensoratoms.cli.table_options import DateFormat, DayFirst, Encoding, Timezone, table_options
+from tensoratoms.cli.options import option, with_groups
+from tensoratoms.cli.table_options import TextOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,47 +16,34 @@ if TYPE_CHECKING:
     from tensoratoms.tasks.topics import DynamicTopics
 
 
-def _option(name: str, metavar: str, help: str) -> Any:
-    return typer.Option(*name.split(), metavar=metavar, help=help)
-
-
+@with_groups
 def topics(
     path: Annotated[
         Path, typer.Argument(metavar="TABLE", help="CSV, JSON Lines or Parquet: one text a row.")
     ],
-    text: Annotated[
-        str | None, _option("--text", "COLUMN", "The texts. Default: the longest column.")
-    ] = None,
+    *,
+    text: Annotated[str | None, option("COLUMN", "The texts. Default: the longest column.")] = None,
     date: Annotated[
-        str | None, _option("--date", "COLUMN", "Dates or years. Default: the column that is named so.")
+        str | None, option("COLUMN", "Dates or years. Default: the column that is named so.")
     ] = None,
-    n_topics: Annotated[int, _option("--topics", "N", "How many; up to half are events.")] = 20,
-    output: Annotated[Path, _option("--output -o", "FILE.html", "The report.")] = Path("topics.html"),
-    table: Annotated[
-        Path | None, _option("--table", "FILE", "Write each topic's words, kind and peak.")
-    ] = None,
-    timeline: Annotated[Path | None, _option("--timeline", "FILE", "Write each period's shares.")] = None,
-    typical: Annotated[Path | None, _option("--typical", "FILE", "Write each topic's typical texts.")] = None,
-    weights: Annotated[Path | None, _option("--weights", "FILE", "Write each row's topic weights.")] = None,
-    save: Annotated[Path | None, _option("--save", "FILE.npz", "Write the model.")] = None,
+    n_topics: Annotated[int, option("N", "How many; up to half are events.", "--topics")] = 20,
+    output: Annotated[Path, option("FILE.html", "The report.", "--output", "-o")] = Path("topics.html"),
+    table: Annotated[Path | None, option("FILE", "Write each topic's words, kind and peak.")] = None,
+    timeline: Annotated[Path | None, option("FILE", "Write each period's shares.")] = None,
+    typical: Annotated[Path | None, option("FILE", "Write each topic's typical texts.")] = None,
+    weights: Annotated[Path | None, option("FILE", "Write each row's topic weights.")] = None,
+    save: Annotated[Path | None, option("FILE.npz", "Write the model.")] = None,
     ignore: Annotated[
-        list[str] | None, _option("--ignore", "WORDS", "Stop words of your own, as in briefing,digest.")
+        list[str] | None, option("WORDS", "Stop words of your own, as in briefing,digest.")
     ] = None,
-    stop_words: Annotated[Path | None, _option("--stop-words", "FILE", "A UTF-8 file of stop words.")] = None,
+    stop_words: Annotated[Path | None, option("FILE", "A UTF-8 file of stop words.")] = None,
     english: Annotated[bool, typer.Option(help="Ignore common English words.")] = True,
-    min_documents: Annotated[
-        int | None, _option("--min-documents", "N", "Ignore words in fewer texts. Default: 2 to 5.")
-    ] = None,
-    max_share: Annotated[float, _option("--max-share", "SHARE", "Ignore words in more of the texts.")] = 0.5,
-    method: Annotated[str, _option("--method", "cooccurrence|documents", "The tensor.")] = "cooccurrence",
-    period: Annotated[
-        str | None, _option("--period", "UNIT", "Of the timeline: day, week, month, ...")
-    ] = None,
-    seed: Annotated[int, _option("--seed", "N", "For the random start.")] = 0,
-    encoding: Encoding = None,
-    day_first: DayFirst = None,
-    date_format: DateFormat = None,
-    timezone: Timezone = None,
+    min_documents: Annotated[int | None, option("N", "Ignore words in fewer texts. Default: 2 to 5.")] = None,
+    max_share: Annotated[float, option("SHARE", "Ignore words in more of the texts.")] = 0.5,
+    method: Annotated[str, option("cooccurrence|documents", "The tensor.")] = "cooccurrence",
+    period: Annotated[str | None, option("UNIT", "Of the timeline: day, week, month, ...")] = None,
+    seed: Annotated[int, option("N", "For the random start.")] = 0,
+    writing: TextOptions,
 ) -> None:
     """Find lasting topics and short events in dated texts.
 
@@ -79,15 +67,14 @@ def topics(
     if len({target.resolve() for target in outputs}) < len(outputs):
         raise ValueError("Two outputs have the same name. Give each its own.")
     own_words = [*(ignore or ()), *([stop_words.read_text("utf-8-sig")] if stop_words else ())]
-    reading = table_options(encoding=encoding)
+    date_options = writing.keywords()
+    encoding = date_options.pop("encoding", "utf-8-sig")
     if text is None or date is None:
         text, date = _guess_columns(
-            read_table(path, text=[name for name in (text, date) if name], **reading), text, date
+            read_table(path, text=[name for name in (text, date) if name], encoding=encoding), text, date
         )
-    frame = read_table(path, text=[text, date], **reading)
-    dates = parse_dates(
-        frame[date], **table_options(day_first=day_first, date_format=date_format, timezone=timezone)
-    )
+    frame = read_table(path, text=[text, date], encoding=encoding)
+    dates = parse_dates(frame[date], **date_options)
     model = DynamicTopics(
         n_topics,
         method=method,

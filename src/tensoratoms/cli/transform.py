@@ -12,7 +12,8 @@ from typing import Annotated, Any
 import typer
 
 from tensoratoms.cli.console import check_output, progress_bar
-from tensoratoms.cli.options import Data, Reading, input_files, with_groups
+from tensoratoms.cli.options import with_groups
+from tensoratoms.cli.reading import Data, Reading, input_files
 from tensoratoms.cli.scheduler import Scheduler, connected
 
 

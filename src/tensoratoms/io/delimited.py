@@ -56,7 +56,7 @@ def read_delimited(
             if column_key(name) not in text_keys
         }
         mark = next(filter(None, marks.values()), None)
-        read = partial(
+        read: Callable[..., Any] = partial(
             pd.read_csv,
             sep=separator,
             names=range(width),

@@ -108,7 +108,7 @@ def _warn_of_serial_dates(cells: pd.Series, texts: list[str], first: bool) -> No
         day = parse_dates(texts[:1], date_format="excel")[0]
         advice = "add --date-format excel" if first else "format the column as dates and save it again"
         warnings.warn(
-            f"The column {cells.name!r} is read as plain numbers, such as {texts[0]} in row {cells.index[0]}. "
+            f"The column {cells.name!r} is read as numbers, such as {texts[0]} in row {cells.index[0]}. "
             f"If that is a spreadsheet's number for {day:%Y-%m-%d}, {advice}.",
             stacklevel=2,
         )

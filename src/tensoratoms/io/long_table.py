@@ -52,7 +52,8 @@ def read_long(
     if len(frames) == 1:
         return frames[0], index, values
     frames = [
-        frame.rename(lambda row, one=one: f"{row} of {one}") for one, frame in zip(paths, frames, strict=True)
+        frame.set_axis(frame.index.astype(str) + f" of {one}")
+        for one, frame in zip(paths, frames, strict=True)
     ]
     return pd.concat(frames), index, values
 

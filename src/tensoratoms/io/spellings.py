@@ -46,11 +46,11 @@ def settle_spellings(
     if len(odd := np.flatnonzero(unusual)):
         pair = " and ".join(
             f"{texts[place][:60]!r} (row {column.index[np.argmax(positions == place)]})"
-            for place in (commonest[groups[odd[0]]], odd[0])
+            for place in (int(commonest[groups[odd[0]]]), int(odd[0]))
         )
         warnings.warn(
-            f"In the column {column.name!r}, {pair} differ only in case or punctuation ({len(odd):,} in all), "
-            "and are kept apart. Add --spellings merge if they mean the same, or else --spellings keep.",
+            f"In the column {column.name!r}, {pair} differ only in case or punctuation, and are kept apart "
+            f"({len(odd):,} in all). Add --spellings merge if they mean the same, or else --spellings keep.",
             stacklevel=2,
         )
     return positions, labels

@@ -1,16 +1,13 @@
 """The picture of a forecast: recent readings, and what comes next with its interval."""
 
-import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tensoratoms.files import PathLike, replacing
 from tensoratoms.report.figures import prepare
-from tensoratoms.report.style import COLORS, INK, RULE, literal, styled
+from tensoratoms.report.style import COLORS, INK, RULE, literal
 from tensoratoms.tasks.forecast import Forecaster
 
 MOST_PANELS = 12
@@ -65,14 +62,3 @@ def _spread(known: np.ndarray) -> list[tuple[int, int]]:
         picks = np.unique(np.linspace(0, len(locations) - 1, MOST_PANELS // len(variables)).astype(int))
         pairs += [(variable, location) for location in locations[picks].tolist()]
     return pairs
-
-
-def check_picture_suffix(path: PathLike) -> None:
-    if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise ValueError(f"Cannot write a plot to {path}. End its name in .png, .svg or .pdf.")
-
-
-def save_forecast(path: PathLike, forecaster: Forecaster, horizon: int, level: float) -> None:
-    with styled(), replacing(path) as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        draw_forecast(Figure(), forecaster, horizon, level).savefig(scratch, dpi=120)

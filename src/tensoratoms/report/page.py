@@ -1,6 +1,5 @@
 """One self-contained HTML page: a template that extends `base.html`, with its figures inside."""
 
-import warnings
 from base64 import b64encode
 from functools import cache
 from io import BytesIO
@@ -12,6 +11,7 @@ from matplotlib.figure import Figure
 
 from tensoratoms import __version__
 from tensoratoms.files import PathLike, replacing
+from tensoratoms.report.saving import render
 
 
 def data_address(content: bytes, media_type: str) -> str:
@@ -22,10 +22,8 @@ def data_address(content: bytes, media_type: str) -> str:
 def embed(figure: Figure) -> str:
     """The `src` of an image that shows `figure`. Its text is set by the browser, which knows every script."""
     content = BytesIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "page"}), warnings.catch_warnings():
-        # Matplotlib's own font only measures the text here.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(content, format="svg", dpi=144, metadata={"Date": None})
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "page"}):
+        render(figure, content, format="svg", dpi=144, metadata={"Date": None})
     return data_address(content.getvalue(), "image/svg+xml")
 
 
