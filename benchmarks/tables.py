@@ -47,7 +47,7 @@ def _reading(case: str, path: Path, index: list[str], **options: Any) -> Result:
     our_seconds, ours = timed(partial(_opened, path, index))
     peer_seconds, theirs = timed(partial(_pivoted, partial(read, path, **options), index))
     # pandas sorts "station 10" before "station 2".
-    np.testing.assert_allclose(np.nansum(ours, axis=1), np.nansum(theirs, axis=1), atol=1e-6)
+    np.testing.assert_allclose(*(np.nansum(each, axis=1).ravel() for each in (ours, theirs)), atol=1e-6)
     return Result(f"read {case}", "pandas, read and pivot", our_seconds, peer_seconds)
 
 

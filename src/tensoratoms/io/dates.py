@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import numpy as np
 import pandas as pd
 
-from tensoratoms.io.cells import describe_cell, distinct_cells, is_given, matches
+from tensoratoms.io.cells import describe_cell, distinct_cells, is_given, is_text, matches
 
 _DAYS = (
     *(
@@ -37,6 +37,7 @@ _CLOCKS = (
     " %H:%M:%S %z",
 )
 _OFFSET = re.compile(r":[0-9]{2}(?:\.[0-9]+)? ?(?:Z|([+-])([0-9]{2})(?::?([0-9]{2}))?)$", re.MULTILINE)
+_PLAIN_ISO = "[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[ T][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:[.][0-9]+)?)?)?"
 _NO_MARK = re.compile("[^/.,:-]")
 _LAYOUTS = [(day, clock, _NO_MARK.sub("", day + clock)) for day in _DAYS for clock in _CLOCKS]
 # Dates kept as numbers: the unit, and the day that zero stands for.
@@ -84,6 +85,8 @@ def parse_dates(
         dates = pd.DatetimeIndex(column)
     elif isinstance(column.dtype, pd.PeriodDtype):
         dates = pd.PeriodIndex(column).to_timestamp()
+    elif not date_format and (plain := plain_iso_dates(column)) is not None:
+        dates = plain
     else:
         codes, cells = distinct_cells(column)
         if any(part in "".join(cells) for part in (".0", "UTC", "GMT")):
@@ -108,6 +111,16 @@ def parse_dates(
             f"{describe_cell(column, skipped)} does not exist in {timezone}: clocks went forward."
         )
     return local
+
+
+def plain_iso_dates(column: pd.Series) -> pd.DatetimeIndex | None:
+    """The dates, if every cell is as programs write them. These need no work cell by cell."""
+    if not len(column) or not re.fullmatch(_PLAIN_ISO, str(column.iloc[0])) or not is_text(column):
+        return None
+    if not column.str.fullmatch(_PLAIN_ISO, na=False).all():
+        return None
+    dates = pd.DatetimeIndex(pd.to_datetime(column, format="ISO8601", errors="coerce", cache=False))
+    return None if dates.hasnans else dates.as_unit("us")
 
 
 def _parse(

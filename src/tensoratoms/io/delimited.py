@@ -5,10 +5,10 @@ import re
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -18,9 +18,10 @@ from tensoratoms.io.cells import MISSING, decimal_marks, is_text
 
 # The header is looked for in this many rows.
 _HEAD_ROWS = 100
-_USUAL_GAPS = sorted({*MISSING, *map(str.upper, MISSING), *map(str.title, MISSING), "NaN"})
-# No number has these.
-_WORDED = r"[^\W\deE]|[0-9][-/:]|[.][0-9]+[.]"
+# Expected among numbers, besides those in the first rows. Any other spelling costs a second reading.
+_USUAL_GAPS = ("", "NA", "NaN", "nan", "NULL", "#N/A")
+# Cells that pandas cannot take for numbers: words, dates and times.
+_WORDED = r"(?i)^(?!true|false|[+-]?inf).*(?:[^\W\de]|[0-9][-/:]|[.][0-9]+[.])"
 # Before 3.1, pandas rounds the last digits of a number unless it is asked not to.
 _EXACT: dict[str, Any] = (
     {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
@@ -49,10 +50,11 @@ def read_delimited(
         separator, rows = _first_rows(file, keys)
         top, width = _header_row(rows, keys), max(map(len, rows))
         names = [cell.strip() for cell in rows[top]]
-        columns = [[row[k].strip() for row in rows[top + 1 :] if len(row) > k] for k in range(width)]
+        columns = list(zip_longest([""] * width, *rows[top + 1 :], fillvalue=""))
+        gaps = {cell for cell in set(chain(*columns)) if cell.lower() in MISSING} | {*_USUAL_GAPS, *missing}
         marks = {
-            place: _proven_mark(columns[place], decimal, missing)
-            for place, name in enumerate(names)
+            place: _proven_mark(cells[:6], decimal, gaps) or _proven_mark(cells, decimal, gaps)
+            for place, (name, cells) in enumerate(zip(names, columns, strict=False))
             if column_key(name) not in text_keys
         }
         mark = next(filter(None, marks.values()), None)
@@ -74,7 +76,7 @@ def read_delimited(
             partial(read, origin, decimal=mark or "."),
             columns,
             {place for place in marks if mark and marks[place] == mark},
-            missing,
+            gaps,
         )
         if frame is None:
             file.seek(0)
@@ -82,29 +84,29 @@ def read_delimited(
     return _named(frame, names, top, separator), None if separator == ";" else ".", set(mark or "")
 
 
-def _proven_mark(cells: list[str], decimal: str | None, missing: Collection[str]) -> str | None:
+def _proven_mark(cells: Sequence[str], decimal: str | None, gaps: set[str]) -> str | None:
     """The decimal mark of cells that are plain numbers and read one way only.
 
     Whole numbers prove nothing: 120 may be followed by the identifier 007, or by 1.234 for over a thousand.
     """
-    cells = [cell for cell in cells if cell.lower() not in MISSING and cell not in missing]
+    cells = [cell for cell in map(str.strip, cells) if cell not in gaps]
     marks = decimal_marks(cells, decimal)
     return marks[0] if len(marks) == 1 and set("".join(cells)) & set(".,' ") == set(marks) else None
 
 
 def _read_quickly(
-    read: Callable[..., pd.DataFrame], columns: list[list[str]], numeric: set[int], missing: Collection[str]
+    read: Callable[..., pd.DataFrame], columns: Sequence[Sequence[str]], numeric: set[int], gaps: set[str]
 ) -> pd.DataFrame | None:
     """The table, or None if its columns do not go on as they start."""
+    places = range(len(columns))
     # pandas is twice as fast with text that it finds for itself as with text that it is asked for.
-    worded = [
-        k for k, cells in enumerate(columns) if k not in numeric and re.search(_WORDED, "".join(cells[:1]))
-    ]
-    types = {k: float if k in numeric else str for k in range(len(columns)) if k not in worded}
-    gaps = {k: [*_USUAL_GAPS, *missing] if k in numeric else [""] for k in range(len(columns))}
+    firsts = [next((cell for cell in cells if cell not in gaps), "") for cells in columns]
+    worded = {k for k in places if k not in numeric and re.search(_WORDED, firsts[k])}
+    types = {k: float if k in numeric else str for k in places if k not in worded}
+    empty = {k: list(gaps) if k in numeric else [""] for k in places}
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         try:
-            frame = read(dtype=types, na_values=gaps, **_EXACT)
+            frame = read(dtype=types, na_values=empty, **_EXACT)
         except ValueError:
             return None
     return frame if all(is_text(frame[place]) for place in worded) else None
@@ -129,11 +131,7 @@ def _named(frame: pd.DataFrame, names: list[str], top: int, separator: str) -> p
 
 def _first_rows(file: TextIO, keys: Collection[str]) -> tuple[str, list[list[str]]]:
     """The separator that gives most of the wanted names, or else the best rectangle, and the rows."""
-    # Long texts are cut, since the csv module limits a field and only the layout matters here.
-    lines = [
-        re.sub(r'[^,;\t|"\n]{200,}', "text", line) if len(line) > 200 else line
-        for line in islice(file, 20 * _HEAD_ROWS)
-    ]
+    lines = list(islice(file, 20 * _HEAD_ROWS))
     text = "".join(lines)
     heads = {mark: _head(lines, mark) for mark in "\t;,|" if mark in text or mark == ","}
     separator = ","
@@ -152,13 +150,15 @@ def _first_rows(file: TextIO, keys: Collection[str]) -> tuple[str, list[list[str
 
 def _head(lines: list[str], separator: str) -> list[list[str]]:
     rows: list[list[str]] = []
+    # Long texts are cut, since the csv module limits a field and only the layout matters here.
+    short = (re.sub(r'[^,;\t|"\n]{200,}', "text", line) if len(line) > 200 else line for line in lines)
     with suppress(csv.Error):  # With the wrong separator, a stray quote can swallow the file.
-        rows.extend(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), _HEAD_ROWS))
+        rows.extend(islice(csv.reader(short, delimiter=separator, skipinitialspace=True), _HEAD_ROWS))
     return rows
 
 
 def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return len(row) - list(map(str.strip, row)).count("")
 
 
 def _regularity(rows: list[list[str]]) -> float:
@@ -172,7 +172,7 @@ def _regularity(rows: list[list[str]]) -> float:
 
 def _hits(rows: list[list[str]], keys: Collection[str]) -> list[int]:
     """How many of the wanted names each row has."""
-    return [len({column_key(cell) for cell in row}.intersection(keys)) if keys else 0 for row in rows]
+    return [len(set(keys).intersection(column_key("\0".join(row)).split("\0"))) for row in rows]
 
 
 def _header_row(rows: list[list[str]], keys: Collection[str]) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tensoratoms.io.cells import MISSING, all_match, as_texts, describe_cell
-from tensoratoms.io.dates import NotDatesError, parse_dates
+from tensoratoms.io.dates import NotDatesError, parse_dates, plain_iso_dates
 from tensoratoms.io.paths import natural_key
 from tensoratoms.io.spellings import settle_spellings
 from tensoratoms.io.time_grid import time_grid
@@ -77,6 +77,8 @@ def _read_labels(cells: pd.Series, date_options: dict[str, Any], first: bool) ->
     """Dates, numbers or else texts. Years stay numbers, and identifiers such as 007 stay text."""
     if cells.dtype.kind == "M" and not cells.hasnans:
         return parse_dates(cells, **date_options)
+    if not date_options.get("date_format") and (plain := plain_iso_dates(cells)) is not None:
+        return plain
     texts = as_texts(cells)
     if not (joined := "".join(texts)).isascii() or "  " in joined:
         texts = [re.sub("[ \u00a0\u202f]+", " ", unicodedata.normalize("NFC", text)) for text in texts]

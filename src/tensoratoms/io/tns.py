@@ -1,6 +1,7 @@
 """Sparse tensors as text, one entry a line: the .tns files of FROSTT and of the Tensor Toolbox."""
 
 import gzip
+import warnings
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -58,7 +59,7 @@ def _read(path: Path) -> tuple[np.ndarray, np.ndarray, list[int], bool]:
             shape, count, number = _header(path, line, lines)
             rest = chain(file)
         order = len(shape) or max(2, len(line.partition("#")[0].split()) - 1)
-        indices, values = _entries(path, rest, number, order)
+        indices, values = _plain_entries(path, number, order) or _entries(path, rest, number, order)
     if count is not None and count != len(values):
         raise damaged(path, f"its header counts {count:,} entries, and {len(values):,} follow")
     if not len(values) and not shape:
@@ -92,7 +93,20 @@ def _header(path: Path, kind: str, lines: Iterator[tuple[int, str]]) -> tuple[li
     return list(map(int, rows[1])), int(rows[2][0]), numbered[-1][0] + 1
 
 
+def _plain_entries(path: Path, first: int, order: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """The entries from line `first` on, in one quick call. None unless all have integers in range."""
+    entry = np.dtype([("indices", np.int32, order), ("value", float)])
+    with warnings.catch_warnings(action="error"):  # NumPy 2.0 only warns as it reads 1.5 as 1.
+        try:
+            table = np.loadtxt(path, entry, skiprows=first - 1, ndmin=1, encoding="utf-8-sig")
+        except (ValueError, Warning):
+            return None
+    indices = np.asfortranarray(table["indices"])
+    return (indices, table["value"]) if 0 <= indices.min() <= indices.max() <= LONGEST_AXIS else None
+
+
 def _entries(path: Path, lines: Iterator[str], first: int, order: int) -> tuple[np.ndarray, np.ndarray]:
+    """The entries with indices in any spelling, such as 1e3, or an error that names the line."""
     indices, values = [], []
     while block := list(islice(lines, _LINES_AT_ONCE)):
         if (table := _parsed(block, order)) is None:

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from tensoratoms.report.figures import prepare
+from tensoratoms.report.figures import WIDTH
 from tensoratoms.report.style import COLORS, INK, RULE, literal
 from tensoratoms.tasks.forecast import Forecaster
 
@@ -25,11 +26,17 @@ def draw_forecast(figure: Figure, forecaster: Forecaster, horizon: int, level: f
     series = _spread(known)
     columns = min(3, max(1, round(len(series) / 2)))
     rows = -(-len(series) // columns)
-    panels = (
-        prepare(figure, 0.7 + max(3.0, 2.0 * rows))
-        .subplots(rows, columns, squeeze=False, sharex=True)
-        .ravel()
-    )
+    # Fixed margins, in inches: fitting them to the labels takes longer than a small forecast itself.
+    height = 0.7 + max(3.0, 2.0 * rows)
+    figure.set_size_inches(WIDTH, height)
+    margins = {
+        "left": 0.7 / WIDTH,
+        "right": 1 - 0.25 / WIDTH,
+        "bottom": 0.45 / height,
+        "top": 1 - 0.8 / height,
+    }
+    spacing = margins | {"wspace": 0.24, "hspace": 0.36}
+    panels = figure.subplots(rows, columns, squeeze=False, sharex=True, gridspec_kw=spacing).ravel()
     dots: dict[str, Any] = {"marker": ".", "markersize": 4 if shown + horizon < 150 else 1}
     for panel, place in zip(panels, series, strict=False):
         lower, upper = paths["lower"][place], paths["upper"][place]
@@ -41,13 +48,16 @@ def draw_forecast(figure: Figure, forecaster: Forecaster, horizon: int, level: f
         else:
             panel.fill_between(times[shown:], lower, upper, linewidth=0, **band)
         panel.axvline(times[shown - 1], color=RULE, linewidth=1, zorder=0)
-        panel.set_title(literal(names[place]))
+        panel.set_title(literal(names[place], 120 // columns))
+    if isinstance(times, pd.DatetimeIndex):  # Matplotlib's own choice of dates overlaps in a narrow panel.
+        locator = AutoDateLocator(minticks=2, maxticks=9 - columns)
+        panels[0].xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     for panel in panels[len(series) :]:
         panel.remove()
     for panel in panels[: len(series)][-columns:]:
         panel.xaxis.set_tick_params(labelbottom=True)
     title = "" if len(series) == known.sum() else f"{len(series)} of {known.sum():,} series"
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, title=title)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="upper center", ncols=3, title=title)
     return figure
 
 
