@@ -111,3 +111,42 @@ def test_labels_never_become_formulas(tmp_path):
     )
     lines = (tmp_path / "out.csv").read_text().splitlines()
     assert lines == ["'=name,level", "'=1+1,-1", "'@x,-1", "'-a,-1", "-3,-1", "fine,-1"]
+
+
+# Further down than the rows that decide how a column is parsed.
+LATE = {
+    "another word for a gap": ("1.5", "n/a", np.nan),
+    "a thousands separator": ("1.5", '"1,234.5"', 1234.5),
+    "a typed minus": ("1.5", "\u22122.5", -2.5),
+    "a fraction among whole numbers": ("12", "2.5", 2.5),
+    "every digit": ("1.5", "0.00000000000000012345678901234567", 1.2345678901234567e-16),
+}
+
+
+@pytest.mark.parametrize("case", LATE)
+def test_a_late_cell_follows_the_same_rules(saved, case):
+    usual, late, expected = LATE[case]
+    frame = read_table(saved("name,level\n" + f"a,{usual}\n" * 300 + f"b,{late}\n"))
+    np.testing.assert_array_equal(frame["level"], [float(usual)] * 300 + [expected])
+
+
+def test_late_identifiers_keep_their_zeros(saved):
+    assert read_table(saved("zip,level\n" + "35004,1.5\n" * 300 + "06001,2\n"))["zip"].iloc[-1] == "06001"
+    # pandas types each long run of rows on its own.
+    frame = read_table(saved("id,level\nA1,1.5\n" + "007,1.5\n" * 600_000), text=["id"])
+    assert set(frame["id"]) == {"A1", "007"}
+
+
+def test_a_late_point_among_decimal_commas_is_no_decimal_mark(saved):
+    frame = read_table(saved("name;level;count\n" + "a;1,5;7\n" * 300 + "b;1.234;2.500\n"))
+    assert frame.iloc[-1].tolist() == ["b", 1234, 2500]
+
+
+def test_words_that_pandas_would_convert_stay_text(saved):
+    frame = read_table(saved("a,b,c,level\nTrue,NA,1e3,1.5\nFalse,None,inf,2\n"), text=["a", "b", "c"])
+    assert frame[["a", "b", "c"]].to_numpy().tolist() == [["True", "NA", "1e3"], ["False", "None", "inf"]]
+
+
+def test_json_numbers_among_words_are_numbers(saved):
+    path = saved('{"level": 1.5}\n{"level": "n/a"}\n{"level": -9999}\n{"level": "2"}\n', "table.jsonl")
+    np.testing.assert_array_equal(read_table(path, missing=[-9999])["level"], [1.5, np.nan, np.nan, 2])

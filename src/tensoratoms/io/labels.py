@@ -79,9 +79,7 @@ def _read_labels(cells: pd.Series, date_options: dict[str, Any], first: bool) ->
         return parse_dates(cells, **date_options)
     if not date_options.get("date_format") and (plain := plain_iso_dates(cells)) is not None:
         return plain
-    texts = as_texts(cells)
-    if not (joined := "".join(texts)).isascii() or "  " in joined:
-        texts = [re.sub("[ \u00a0\u202f]+", " ", unicodedata.normalize("NFC", text)) for text in texts]
+    texts = label_texts(cells)
     if "" in texts:
         raise ValueError(
             f"Row {cells.index[texts.index('')]} has no {cells.name}. Fill it in, or remove the row."
@@ -101,6 +99,14 @@ def _read_labels(cells: pd.Series, date_options: dict[str, Any], first: bool) ->
             )
         return dates
     return pd.Index(texts, dtype=object)
+
+
+def label_texts(cells: Any) -> list[str]:
+    """Cells as text, without what nobody can see: the kind of a space, and how accents are coded."""
+    texts = as_texts(cells)
+    if (joined := "".join(texts)).isascii() and "  " not in joined:
+        return texts
+    return [re.sub("[ \u00a0\u202f]+", " ", unicodedata.normalize("NFC", text)) for text in texts]
 
 
 def _warn_of_serial_dates(cells: pd.Series, texts: list[str], first: bool) -> None:
@@ -139,6 +145,22 @@ def _in_order(labels: pd.Index, every: str | None, longest: int) -> tuple[np.nda
     else:
         order = distinct.argsort()
     return np.argsort(order)[codes], distinct[order]
+
+
+def among_known(labels: pd.Index, known: np.ndarray) -> tuple[np.ndarray, pd.Index]:
+    """Each label's position on a model's axis, and that axis's labels."""
+    own = np.asarray(describe_axis(labels).labels)
+    if np.array_equal(own, known):
+        return np.arange(len(own)), labels
+    # One table may have only numbers in a column where another also has text.
+    kind = str if "U" in (own.dtype.kind, known.dtype.kind) else None
+    positions = pd.Index(np.asarray(known, kind)).get_indexer(pd.Index(np.asarray(own, kind)))
+    if (positions < 0).any():
+        raise ValueError(
+            f"The model has not seen the {labels.name} {str(labels[positions < 0][0])!r}. "
+            "Correct or remove its rows, or fit a model on this table."
+        )
+    return positions, pd.Index(known, name=labels.name)
 
 
 def describe_axis(labels: pd.Index) -> Axis:

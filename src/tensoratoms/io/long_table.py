@@ -9,8 +9,8 @@ import pandas as pd
 
 from tensoratoms.files import PathLike
 from tensoratoms.io.cells import as_numbers, holds_numbers
-from tensoratoms.io.labels import describe_axis, read_axes
-from tensoratoms.io.table import read_table
+from tensoratoms.io.labels import among_known, describe_axis, read_axes
+from tensoratoms.io.table import find_column, read_table
 from tensoratoms.sources.base import Axis, Source
 
 # A tensor of over FREE_CELLS may have at most CELLS_PER_VALUE cells for each value in the table.
@@ -76,6 +76,8 @@ class LongTable(Source):
         Gather the first index column into steps such as "15min", "1d" or "1month".
     spellings : {"warn", "merge", "keep"}
         What becomes of labels that differ only in case or punctuation. Merged ones take the commonest.
+    known : sequence of Axis
+        A model's axes. Those named as an index column, or "variable", give that axis its labels and order.
     **date_options
         `day_first`, `date_format` and `timezone`, as in `parse_dates`.
 
@@ -96,10 +98,21 @@ class LongTable(Source):
         duplicates: str = "error",
         every: str | None = None,
         spellings: str = "warn",
+        known: Sequence[Axis] = (),
         **date_options: Any,
     ) -> None:
-        index, self.values = _choose_columns(frame, _names(index), _names(values))
+        index, values = _names(index), _names(values)
+        known_labels = {axis.name: axis.labels for axis in known if axis.labels is not None}
+        if not values and "variable" in known_labels and "variable" not in index:
+            values = [
+                find_column(frame.columns, name, "The table") for name in known_labels["variable"].tolist()
+            ]
+        self.values = _value_columns(frame, index, values)
         codes, self.indexes = read_axes(frame, index, most_cells(len(frame)), every, spellings, date_options)
+        for place, name in enumerate(index):
+            if place and name in known_labels:
+                positions, self.indexes[place] = among_known(self.indexes[place], known_labels[name])
+                codes[place] = positions[codes[place]]
         sizes = [len(labels) for labels in self.indexes]
         if prod(sizes) * len(self.values) > most_cells(len(frame) * len(self.values)):
             raise ValueError(
@@ -162,7 +175,7 @@ def most_cells(n_values: int) -> int:
     return max(FREE_CELLS, CELLS_PER_VALUE * n_values)
 
 
-def _choose_columns(frame: pd.DataFrame, index: list[str], values: list[str]) -> tuple[list[str], list[str]]:
+def _value_columns(frame: pd.DataFrame, index: list[str], values: list[str]) -> list[str]:
     listed = ", ".join(map(repr, frame.columns[:30]))
     if not index:
         raise ValueError(
@@ -177,7 +190,7 @@ def _choose_columns(frame: pd.DataFrame, index: list[str], values: list[str]) ->
             f"No column holds numbers, apart from the labels. Name one of {listed} with --values, "
             "or count the rows with --count."
         )
-    return index, values
+    return values
 
 
 def _one_row_per_cell(

@@ -101,10 +101,13 @@ def open(
             raise ValueError(f"{next(iter(choices))}= is for files. Index or transpose an array yourself.")
         return preprocess.apply(as_source(data), preprocess.merged(steps, learned))
     files = find_files(data)
+    known: Sequence[Axis] = ()
     if like is not None:
+        if {step["step"] for step in learned} <= {"open", "window", "standardize"}:  # These keep the labels.
+            known = getattr(like, "axes_", ())
         choices = _remembered(learned, files[0]) | choices
         learned = [step for step in learned if step["step"] != "flatten"]  # The sample axes decide that.
-    return open_files(files, choices, preprocess.merged(steps, learned))
+    return _open_files(files, choices, preprocess.merged(steps, learned), known)
 
 
 def _remembered(learned: Sequence[Step], path: Path) -> dict[str, Any]:
@@ -121,8 +124,10 @@ def _names_files(data: Any) -> bool:
     return isinstance(first, str | os.PathLike)
 
 
-def open_files(files: list[Path], choices: dict[str, Any], steps: list[Step]) -> Source:
-    """`open`, given the files, the keywords that choose their array, and the steps."""
+def _open_files(
+    files: list[Path], choices: dict[str, Any], steps: list[Step], known: Sequence[Axis] = ()
+) -> Source:
+    """`open`, given the files, the keywords that choose their array, the steps, and a model's axes."""
     choices = {name: value for name, value in choices.items() if value is not None}
     record: tuple[Step, ...] = ({"step": "open", **choices},) if choices else ()
     table = files[0].suffix.lower() in TABLES
@@ -130,7 +135,7 @@ def open_files(files: list[Path], choices: dict[str, Any], steps: list[Step]) ->
         advice = "Choose its columns with --index and --values" if table else "It is for tables"
         raise ValueError(f"The option {stray[0]} does not apply to {files[0]}. {advice}.")
     if table or is_tns(files[0]):
-        source = _open_listed(files, **choices)
+        source = _open_listed(files, known, **choices)
         source.preprocessing = record
         return preprocess.apply(source, steps)
 
@@ -154,7 +159,7 @@ def open_files(files: list[Path], choices: dict[str, Any], steps: list[Step]) ->
     return preprocess.apply(source, steps)
 
 
-def _open_listed(files: list[Path], count: bool = False, **choices: Any) -> Source:
+def _open_listed(files: list[Path], known: Sequence[Axis], count: bool = False, **choices: Any) -> Source:
     """Files that list their entries, one a line."""
     if any(map(is_tns, files)):
         if "key" in choices or not all(map(is_tns, files)):
@@ -163,7 +168,7 @@ def _open_listed(files: list[Path], count: bool = False, **choices: Any) -> Sour
     from tensoratoms.io.events import open_events
     from tensoratoms.io.long_table import open_table
 
-    return open_events(files, **choices) if count else open_table(files, **choices)
+    return open_events(files, **choices) if count else open_table(files, known=known, **choices)
 
 
 def _open_part(path: Path, key: str | None, sample_axis: Any, steps: list[Step]) -> Source:
@@ -201,7 +206,7 @@ def read_array(path: Paths, key: str | None = None) -> tuple[np.ndarray, tuple[A
     """Read a whole array in the file's own shape, with its axes. Several files join as in `open`."""
     files = find_files(path)
     if len(files) > 1 or files[0].suffix.lower() in TABLES or is_tns(files[0]):
-        source = open_files(files, {"key": key}, [])
+        source = _open_files(files, {"key": key}, [])
         check_size(files[0], source.shape, source.dtype)
         return np.require(source.read(0, len(source)), requirements="W"), source.axes
     stored = open_stored(files[0], key)

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from tensoratoms.io.cells import as_numbers, holds_numbers
+from tensoratoms.io.labels import label_texts
 from tensoratoms.io.opening import read_array
 from tensoratoms.io.paths import TABLES
 from tensoratoms.io.table import read_table
@@ -40,10 +41,11 @@ def read_similarity(path: Path) -> Any:
     if path.suffix.lower() not in TABLES:
         return read_array(path)[0]
     frame = _labelled_table(path, None)
-    return pd.DataFrame({name: as_numbers(frame[name]) for name in frame}, frame.index)
+    columns = zip(label_texts(frame.columns), frame.columns, strict=True)
+    return pd.DataFrame({label: as_numbers(frame[name]) for label, name in columns}, frame.index)
 
 
 def _labelled_table(path: Path, label: str | None) -> pd.DataFrame:
     label = label or read_table(path).columns[0]
     frame = read_table(path, text=[label])
-    return frame.set_axis(frame.pop(label).astype(str).str.strip())
+    return frame.set_axis(pd.Index(label_texts(frame.pop(label)), name=label))

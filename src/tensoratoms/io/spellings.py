@@ -2,12 +2,13 @@
 
 import re
 import warnings
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 # Other signs tell labels apart, as in C++ and C#, A+ and A-, or 1-11 and 11-1.
-_PUNCTUATION = re.compile(r"""(?:[\s_.,;:!?'"\u2018\u2019\u201c\u201d]|(?<=[^\W\d])-(?=\w))+""")
+_PUNCTUATION = re.compile(r"""(?:[\s\0_.,;:!?'"\u2018\u2019\u201c\u201d]|(?<=[^\W\d])-(?=\w))+""")
 # In generated keys such as aX3bQ, every character counts.
 _GENERATED = re.compile(r"[\w-]*[a-z][0-9]*[A-Z][\w-]*")
 
@@ -29,7 +30,7 @@ def settle_spellings(
     if rule == "keep" or labels.dtype.kind != "O":
         return positions, labels
     texts = labels.tolist()
-    keys = [_PUNCTUATION.sub(" ", text).strip().casefold() or text for text in texts]
+    keys = [_PUNCTUATION.sub(" ", normalize("NFKC", text)).strip().casefold() or text for text in texts]
     if len(set(keys)) == len(keys):
         return positions, labels
     groups = pd.factorize(np.array(keys, object))[0]

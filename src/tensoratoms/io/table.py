@@ -55,7 +55,7 @@ def read_table(
         frame = frame.dropna(how="all")
     if frame.empty:
         raise ValueError(f"{path} has no rows of data.")
-    found = {_find_column(frame.columns, name, path): name for name in wanted}
+    found = {find_column(frame.columns, name, path): name for name in wanted}
     frame.columns = pd.Index([found.get(name, name) for name in frame.columns])
     others = [name for name in frame.columns if name not in text]
     for name in others if missing else ():
@@ -71,7 +71,7 @@ def read_table(
     return frame
 
 
-def _find_column(columns: Iterable[str], name: str, path: PathLike) -> str:
+def find_column(columns: Iterable[str], name: str, path: PathLike) -> str:
     """The column that `name` stands for, whatever its case and spacing."""
     columns = list(columns)
     found = (
@@ -116,6 +116,10 @@ def _read(
     except (ValueError, LookupError, TypeError, csv.Error) as error:
         raise ValueError(f"Cannot read {path} as a table: {str(error).strip()}") from error
     frame.index, frame.columns = frame.index + 1, pd.Index([str(name).strip() for name in frame.columns])
+    for name in frame.columns[frame.dtypes == "object"]:
+        # Decimals, and numbers among words such as "n/a", follow the rules for cells of text.
+        if pd.api.types.infer_dtype(frame[name]).startswith(("mixed", "decimal")):
+            frame[name] = frame[name].map(str, na_action="ignore")
     return frame, ".", set()
 
 
