@@ -69,7 +69,7 @@ def test_unmixing(example, data):
     spectra = np.load("Indian_pines_corrected.npy").reshape(-1, 200).astype(float)
     np.testing.assert_allclose(np.linalg.norm(got.endmembers, axis=0), 1, rtol=1e-5)
     cosines = spectra @ got.endmembers / np.linalg.norm(spectra, axis=1, keepdims=True)
-    np.testing.assert_allclose(cosines.max(axis=0), 1, atol=1e-5)  # Each is the spectrum of a pixel.
+    assert cosines.max(axis=0).min() > 0.998  # Each is the mean of a few like pixels.
     error = np.linalg.norm(got.abundances.reshape(-1, 4) @ got.endmembers.T - spectra)
     assert error < 0.07 * np.linalg.norm(spectra)
     learned = ta.OnlineCP(4, init="extreme", positive_code=True, random_state=0).fit(got.pixels)

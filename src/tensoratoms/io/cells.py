@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,13 +42,13 @@ def all_match(pattern: str, cells: Sequence[str]) -> bool:
     return lines.count("\n") == len(cells) and bool(re.fullmatch(f"(?:(?:{pattern})\n)*+", lines))
 
 
-def as_texts(cells: Any) -> list[str]:
+def as_texts(cells: pd.Series | pd.Index) -> list[str]:
     """Cells of any type as trimmed text, with "" for an empty one."""
-    cells = np.asarray(cells)
-    if pd.api.types.infer_dtype(cells, skipna=False) == "string":
-        return list(map(str.strip, cells.tolist()))
-    blanks = pd.isna(cells).tolist()
-    return ["" if blank else str(cell).strip() for cell, blank in zip(cells, blanks, strict=True)]
+    array = np.asarray(cells, object if cells.dtype.kind in "mM" else None)
+    if pd.api.types.infer_dtype(array, skipna=False) == "string":
+        return list(map(str.strip, array.tolist()))
+    blanks = pd.isna(array).tolist()
+    return ["" if blank else str(cell).strip() for cell, blank in zip(array, blanks, strict=True)]
 
 
 def distinct_cells(column: pd.Series) -> tuple[np.ndarray, list[str]]:

@@ -101,7 +101,7 @@ def _read_labels(cells: pd.Series, date_options: dict[str, Any], first: bool) ->
     return pd.Index(texts, dtype=object)
 
 
-def label_texts(cells: Any) -> list[str]:
+def label_texts(cells: pd.Series | pd.Index) -> list[str]:
     """Cells as text, without what nobody can see: the kind of a space, and how accents are coded."""
     texts = as_texts(cells)
     if (joined := "".join(texts)).isascii() and "  " not in joined:

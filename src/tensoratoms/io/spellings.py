@@ -37,7 +37,7 @@ def settle_spellings(
     counts = pd.Series(np.bincount(positions, minlength=len(texts)))
     commonest = counts.groupby(groups).idxmax().to_numpy()
     if rule == "merge":
-        return groups[positions], labels[commonest]
+        return groups[positions], labels.take(commonest)
     if 2 * sum(bool(_GENERATED.fullmatch(text)) for text in texts) > len(texts) > 100:
         return positions, labels
     unusual = commonest[groups] != np.arange(len(texts))
