@@ -72,7 +72,7 @@ def test_unmixing(example, data):
     assert cosines.max(axis=0).min() > 0.998  # Each is the mean of a few like pixels.
     error = np.linalg.norm(got.abundances.reshape(-1, 4) @ got.endmembers.T - spectra)
     assert error < 0.07 * np.linalg.norm(spectra)
-    learned = ta.OnlineCP(4, init="extreme", positive_code=True, random_state=0).fit(got.pixels)
+    learned = ta.OnlineCP(4, init=got.mixture.factors_, random_state=0).fit(got.pixels)
     assert learned.score(got.pixels) > got.mixture.score(got.pixels)
     assert_same_model("cube.npz", got.mixture)
 

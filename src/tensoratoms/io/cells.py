@@ -69,6 +69,10 @@ def decimal_marks(cells: Sequence[str], decimal: str | None) -> list[str]:
     return [mark for mark in decimal or ".," if all_match(f"|{_pattern(mark)}", cells)]
 
 
+def has_identifiers(cells: Sequence[str]) -> bool:
+    return not all_match(f"(?!(?:{_IDENTIFIER})\n).*", cells)
+
+
 def _convert(cells: Sequence[str], decimal: str) -> np.ndarray:
     if all_match(_WHOLE, cells):
         return np.fromiter(map(int, cells), np.int64, len(cells))
@@ -95,7 +99,7 @@ def convert_numbers(
         codes, cells = distinct_cells(frame[name])
         if all_match(f"|(?!0[0-9]){_WHOLE}", cells):
             readable[name] = codes, cells, [".", ","]
-        elif (marks := decimal_marks(cells, decimal)) and all_match(f"(?!(?:{_IDENTIFIER})\n).*", cells):
+        elif (marks := decimal_marks(cells, decimal)) and not has_identifiers(cells):
             readable[name] = codes, cells, marks
             proven = proven | set(marks) if len(marks) == 1 else proven
     for name, (codes, cells, marks) in readable.items():

@@ -14,7 +14,7 @@ from typing import Any, TextIO
 
 import pandas as pd
 
-from tensoratoms.io.cells import MISSING, decimal_marks, is_text
+from tensoratoms.io.cells import MISSING, decimal_marks, has_identifiers, is_text
 
 # The header is looked for in this many rows.
 _HEAD_ROWS = 100
@@ -90,7 +90,7 @@ def _proven_mark(cells: Sequence[str], decimal: str | None, gaps: set[str]) -> s
     Whole numbers prove nothing: 120 may be followed by the identifier 007, or by 1.234 for over a thousand.
     """
     cells = [cell for cell in map(str.strip, cells) if cell not in gaps]
-    marks = decimal_marks(cells, decimal)
+    marks = [] if has_identifiers(cells) else decimal_marks(cells, decimal)
     return marks[0] if len(marks) == 1 and set("".join(cells)) & set(".,' ") == set(marks) else None
 
 

@@ -37,7 +37,7 @@ def settle_spellings(
     counts = pd.Series(np.bincount(positions, minlength=len(texts)))
     commonest = counts.groupby(groups).idxmax().to_numpy()
     if rule == "merge":
-        return groups[positions], labels.take(commonest)
+        return groups[positions], labels[commonest]
     if 2 * sum(bool(_GENERATED.fullmatch(text)) for text in texts) > len(texts) > 100:
         return positions, labels
     unusual = commonest[groups] != np.arange(len(texts))
@@ -46,7 +46,7 @@ def settle_spellings(
         unusual &= 2 * np.bincount(positions, shared, len(texts)) <= counts.to_numpy()
     if len(odd := np.flatnonzero(unusual)):
         pair = " and ".join(
-            f"{texts[place][:60]!r} (row {column.index[np.argmax(positions == place)]})"
+            f"{texts[place][:60]!r} (row {column.index[positions == place][0]})"
             for place in (int(commonest[groups[odd[0]]]), int(odd[0]))
         )
         warnings.warn(
