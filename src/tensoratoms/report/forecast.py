@@ -1,16 +1,14 @@
 """The picture of a forecast: recent readings, and what comes next with its interval."""
 
-import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from tensoratoms.files import PathLike, replacing
-from tensoratoms.report.figures import prepare
-from tensoratoms.report.style import COLORS, INK, RULE, literal, styled
+from tensoratoms.report.figures import WIDTH
+from tensoratoms.report.style import COLORS, INK, RULE, literal
 from tensoratoms.tasks.forecast import Forecaster
 
 MOST_PANELS = 12
@@ -28,11 +26,17 @@ def draw_forecast(figure: Figure, forecaster: Forecaster, horizon: int, level: f
     series = _spread(known)
     columns = min(3, max(1, round(len(series) / 2)))
     rows = -(-len(series) // columns)
-    panels = (
-        prepare(figure, 0.7 + max(3.0, 2.0 * rows))
-        .subplots(rows, columns, squeeze=False, sharex=True)
-        .ravel()
-    )
+    # Fixed margins, in inches: fitting them to the labels takes longer than a small forecast itself.
+    height = 0.7 + max(3.0, 2.0 * rows)
+    figure.set_size_inches(WIDTH, height)
+    margins = {
+        "left": 0.7 / WIDTH,
+        "right": 1 - 0.25 / WIDTH,
+        "bottom": 0.45 / height,
+        "top": 1 - 0.8 / height,
+    }
+    spacing = margins | {"wspace": 0.24, "hspace": 0.36}
+    panels = figure.subplots(rows, columns, squeeze=False, sharex=True, gridspec_kw=spacing).ravel()
     dots: dict[str, Any] = {"marker": ".", "markersize": 4 if shown + horizon < 150 else 1}
     for panel, place in zip(panels, series, strict=False):
         lower, upper = paths["lower"][place], paths["upper"][place]
@@ -44,13 +48,16 @@ def draw_forecast(figure: Figure, forecaster: Forecaster, horizon: int, level: f
         else:
             panel.fill_between(times[shown:], lower, upper, linewidth=0, **band)
         panel.axvline(times[shown - 1], color=RULE, linewidth=1, zorder=0)
-        panel.set_title(literal(names[place]))
+        panel.set_title(literal(names[place], 120 // columns))
+    if isinstance(times, pd.DatetimeIndex):  # Matplotlib's own choice of dates overlaps in a narrow panel.
+        locator = AutoDateLocator(minticks=2, maxticks=9 - columns)
+        panels[0].xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     for panel in panels[len(series) :]:
         panel.remove()
     for panel in panels[: len(series)][-columns:]:
         panel.xaxis.set_tick_params(labelbottom=True)
     title = "" if len(series) == known.sum() else f"{len(series)} of {known.sum():,} series"
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, title=title)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="upper center", ncols=3, title=title)
     return figure
 
 
@@ -65,14 +72,3 @@ def _spread(known: np.ndarray) -> list[tuple[int, int]]:
         picks = np.unique(np.linspace(0, len(locations) - 1, MOST_PANELS // len(variables)).astype(int))
         pairs += [(variable, location) for location in locations[picks].tolist()]
     return pairs
-
-
-def check_picture_suffix(path: PathLike) -> None:
-    if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise ValueError(f"Cannot write a plot to {path}. End its name in .png, .svg or .pdf.")
-
-
-def save_forecast(path: PathLike, forecaster: Forecaster, horizon: int, level: float) -> None:
-    with styled(), replacing(path) as scratch, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        draw_forecast(Figure(), forecaster, horizon, level).savefig(scratch, dpi=120)
