@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from estimators.planted import fingerprint, in_batches, planted
 from numpy.testing import assert_array_equal
 
@@ -136,3 +137,21 @@ def test_a_refit_that_fails_at_once_keeps_the_old_model(estimator):
 def test_bad_schedules(schedule, value):
     with pytest.raises(ValueError, match=schedule.__name__):
         schedule(value)
+
+
+def test_labelled_samples_must_line_up_with_the_model(estimator):
+    coordinates = {"lat": [0.0, 1.0, 2.0], "station": ["a", "b", "c"]}
+    values = np.random.default_rng(0).random((30, 3, 3))
+    samples = xr.DataArray(values, dims=("time", "lat", "station"), coords=coordinates)
+    model = estimator(2, random_state=0).fit(samples)
+    for wrong, message in [
+        (samples.sel(station=["b", "a", "c"]), "has 'a' where these samples have 'b'"),
+        (samples.assign_coords(station=["a", "b", "d"]), "has 'c' where these samples have 'd'"),
+        (samples.sortby("lat", ascending=False), "Along 'lat'"),
+        (samples.transpose("time", "station", "lat"), "Transpose"),
+    ]:
+        for method in model.transform, model.partial_fit:
+            with pytest.raises(ValueError, match=message):
+                method(wrong)
+    elsewhere = samples.assign_coords(lat=[5.0, 6.0, 7.0])
+    assert np.array_equal(model.transform(elsewhere), model.transform(values))

@@ -21,6 +21,7 @@ from tensoratoms.sources.arrays import as_source
 from tensoratoms.sources.base import Axis, Source, float_type
 from tensoratoms.sources.feed import Feed
 from tensoratoms.sources.gate import Window, check_samples
+from tensoratoms.sources.labels import require_lined_up
 from tensoratoms.sources.preprocess import repeat
 from tensoratoms.sources.sparse import SparseSource, dense_source, require_dense_fits
 
@@ -226,6 +227,8 @@ class FittedDictionary:
                 f"The model was fitted on samples of shape {expected}, but these are {source.sample_shape}."
                 + (features if len(expected) == len(source.sample_shape) == 1 else "")
             )
+        if type(X) is not np.ndarray and not isinstance(source, SparseSource):
+            require_lined_up(self.axes_, source.axes[1:])
         return source
 
     def _pieces(self, source: Source, windows: Any = None) -> Iterator[tuple[Dictionary, Any, Window]]:

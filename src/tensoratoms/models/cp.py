@@ -137,7 +137,7 @@ class CPDictionary(Dictionary):
         return folded
 
     def _solved(self, piece: Piece, projections: np.ndarray) -> np.ndarray:
-        return self.coder.improve(projections)
+        return self.coder.from_guess(projections)
 
     def add_coded(self, stats: Statistics, piece: Piece, codes: np.ndarray) -> None:
         self._add_products(stats, piece, codes.astype(np.float64))

@@ -8,8 +8,8 @@ from tensoratoms.models.cp import CPDictionary
 from tensoratoms.models.statistics import Statistics
 from tensoratoms.sources.gate import Piece
 
-# Past this rank, a few sweeps of coordinate descent from the last solution serve as well as an exact solve.
-_MOST_EXACT_RANK, _DESCENTS, _CODE_DESCENTS = 8, 4, None
+# Past this rank, a few sweeps of coordinate descent serve a factor as well as an exact solve does.
+_MOST_EXACT_RANK, _DESCENTS = 8, 4
 
 
 class Coordinates:
@@ -32,8 +32,7 @@ class PilotCP(CPDictionary):
 
     def _solved(self, piece: Piece, projections: np.ndarray) -> np.ndarray:
         last, run = self.coordinates.codes, (int(piece.rows[0]), len(piece.rows))
-        rough = run in last and self.form.ranks[0] > _MOST_EXACT_RANK
-        last[run] = self.coder.improve(projections, last.get(run), _CODE_DESCENTS if rough else None)
+        last[run] = self.coder.from_guess(projections, last.get(run))
         return last[run]
 
     def _spares_atoms(self, count: int) -> bool:

@@ -26,14 +26,11 @@ class FlatCoder:
 
     def solve(self, projections: np.ndarray, energy: np.ndarray) -> np.ndarray:
         """Codes of complete samples."""
-        return self.improve(projections)
+        return self.from_guess(projections)
 
-    def improve(
-        self, projections: np.ndarray, start: np.ndarray | None = None, sweeps: int | None = None
-    ) -> np.ndarray:
-        """The same from a guess: exactly, or by so many `sweeps` of coordinate descent."""
-        rules = self.penalty, self.positive
-        return solve_rows(self.gram, projections, *rules, start, damping=self.damping, sweeps=sweeps)
+    def from_guess(self, projections: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
+        """The same. A `start` changes only the time that this takes."""
+        return solve_rows(self.gram, projections, self.penalty, self.positive, start, damping=self.damping)
 
     def solve_gappy(self, samples: np.ndarray, prior: np.ndarray | None) -> np.ndarray:
         """Codes of flat samples with NaN. `prior` adds `sum(prior * h^2) / 2` to the objective."""

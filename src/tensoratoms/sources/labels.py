@@ -1,5 +1,6 @@
-"""Telling what an axis means from its name and labels."""
+"""Telling what an axis means from its name and labels, and whether two agree."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,3 +33,24 @@ def coordinate_axis(variable: Any, name: Any) -> Axis:
     labels = variable[name].to_numpy()
     axis = named_axis(str(name), labels.astype(str) if labels.dtype.kind in "OST" else labels)
     return Axis(axis.name, _CF_AXES.get(variable[name].attrs.get("axis"), axis.kind), axis.labels)
+
+
+def require_lined_up(learned: Sequence[Axis], given: Sequence[Axis]) -> None:
+    """Refuse samples whose names or labels show that their entries are not where a model expects them.
+
+    Other coordinates alone are no fault: atoms can serve another region or day.
+    """
+    names, found = [axis.name for axis in learned], [axis.name for axis in given]
+    if names != found and sorted(names) == sorted(found):
+        raise ValueError(f"The model's axes are {names}, but these samples have {found}. Transpose them.")
+    for ours, theirs in zip(learned, given, strict=True):
+        if ours.labels is None or theirs.labels is None:
+            continue
+        expected, labels = ours.labels.astype(str), theirs.labels.astype(str)
+        reordered = np.array_equal(np.sort(expected), np.sort(labels))
+        if len(wrong := np.flatnonzero(expected != labels)) and (reordered or ours.kind == "category"):
+            raise ValueError(
+                f"Along {ours.name!r}, the model has {str(expected[wrong[0]])!r} where these samples have "
+                f"{str(labels[wrong[0]])!r}. Give them the model's labels, in its order: open a table with "
+                "like=model, or reindex an array. To match by position, pass the bare values."
+            )
