@@ -64,11 +64,70 @@ def _gram_entry(gram: Any, shared: bool, index: int) -> Any:
 
 
 @inner
-def _subtract_column(gradient: Any, gram: Any, shared: bool, atoms: int, atom: int, amount: Any) -> None:
-    width = lanes(gram)
+def _four(first: int, end: int) -> tuple[int, int, int, int]:
+    """Atoms are taken four at a time, which saves loads and stores. The last is repeated to fill a group."""
+    last = end - 1
+    return first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+
+
+@inner
+def _subtract_columns(gradient: Any, gram: Any, shared: bool, atoms: int, four: Any, amounts: Any) -> None:
+    (i, j, k, m), (a, b, c, d), width = four, amounts, lanes(gram)
     for other in range(atoms):
-        entry = _gram_entry(gram, shared, atom * atoms + other)
-        store(gradient, other * width, load(gradient, other * width) - amount * entry)
+        value = load(gradient, other * width) - a * _gram_entry(gram, shared, i * atoms + other)
+        value -= b * _gram_entry(gram, shared, j * atoms + other)
+        value -= c * _gram_entry(gram, shared, k * atoms + other)
+        store(gradient, other * width, value - d * _gram_entry(gram, shared, m * atoms + other))
+
+
+@inner
+def _descend(x: Any, scaled: Any, atom: int, pull: Any, bounds: Any) -> Any:
+    """Minimise over one atom, and return its change. `bounds` are the pulls that leave it at zero."""
+    at = atom * lanes(x)
+    old, inverse = load(x, at), load(scaled, at)
+    value = old + pull * inverse
+    new = value - maximum(minimum(value, bounds[1] * inverse), bounds[0] * inverse)
+    store(x, at, new)
+    return new - old
+
+
+@inner
+def _sweep(gram: Any, shared: bool, atoms: int, x: Any, gradient: Any, scaled: Any, bounds: Any) -> None:
+    width = lanes(x)
+    for first in range(0, atoms, 4):
+        i, j, k, m = four = _four(first, atoms)
+        a = _descend(x, scaled, i, load(gradient, i * width), bounds)
+        pull = load(gradient, j * width) - a * _gram_entry(gram, shared, i * atoms + j)
+        b = _descend(x, scaled, j, pull, bounds)
+        pull = load(gradient, k * width) - a * _gram_entry(gram, shared, i * atoms + k)
+        c = _descend(x, scaled, k, pull - b * _gram_entry(gram, shared, j * atoms + k), bounds)
+        pull = load(gradient, m * width) - a * _gram_entry(gram, shared, i * atoms + m)
+        pull -= b * _gram_entry(gram, shared, j * atoms + m)
+        d = _descend(x, scaled, m, pull - c * _gram_entry(gram, shared, k * atoms + m), bounds)
+        _subtract_columns(gradient, gram, shared, atoms, four, (a, b, c, d))
+
+
+@inner
+def _find_gradient(gram: Any, shared: bool, atoms: int, right: Any, x: Any, gradient: Any) -> None:
+    width = lanes(x)
+    for first in range(0, atoms, 4):
+        i, j, k, m = _four(first, atoms)
+        a, b, c, d = (
+            load(right, i * width),
+            load(right, j * width),
+            load(right, k * width),
+            load(right, m * width),
+        )
+        for other in range(atoms):
+            value = load(x, other * width)
+            a -= value * _gram_entry(gram, shared, i * atoms + other)
+            b -= value * _gram_entry(gram, shared, j * atoms + other)
+            c -= value * _gram_entry(gram, shared, k * atoms + other)
+            d -= value * _gram_entry(gram, shared, m * atoms + other)
+        store(gradient, i * width, a)
+        store(gradient, j * width, b)
+        store(gradient, k * width, c)
+        store(gradient, m * width, d)
 
 
 @inner
@@ -98,25 +157,19 @@ def _solve_on_support(
             store(column, i * width, _gram_entry(gram, shared, j * atoms + i))
         store(column, stride, load(right, j * width) - penalty * sign)
         floor = load(column, j * width) * splat(x, 1e-14)
-        k = 0
-        while k < j:
+        for k in range(0, j, 4):
             first = pointer(lower, k * (stride + width))
+            # Past column j - 1, the first is used again with no weight.
+            second = pointer(first, stride + width if k + 1 < j else 0)
+            third = pointer(first, 2 * (stride + width) if k + 2 < j else 0)
+            fourth = pointer(first, 3 * (stride + width) if k + 3 < j else 0)
             a = load(first, j * width) * load(scaled, k * width)
-            if k + 4 <= j:
-                second, third = pointer(first, stride + width), pointer(first, 2 * (stride + width))
-                fourth = pointer(first, 3 * (stride + width))
-                b = load(second, j * width) * load(scaled, (k + 1) * width)
-                c = load(third, j * width) * load(scaled, (k + 2) * width)
-                d = load(fourth, j * width) * load(scaled, (k + 3) * width)
-                for i in range(top, atoms + 1):
-                    at = i * width
-                    value = load(column, at) - a * load(first, at) - b * load(second, at)
-                    store(column, at, value - c * load(third, at) - d * load(fourth, at))
-                k += 4
-            else:
-                for i in range(top, atoms + 1):
-                    store(column, i * width, load(column, i * width) - a * load(first, i * width))
-                k += 1
+            b = load(second, j * width) * load(scaled, (k + 1) * width) if k + 1 < j else zero
+            c = load(third, j * width) * load(scaled, (k + 2) * width) if k + 2 < j else zero
+            d = load(fourth, j * width) * load(scaled, (k + 3) * width) if k + 3 < j else zero
+            for at in range(top * width, stride + width, width):
+                value = load(column, at) - a * load(first, at) - b * load(second, at)
+                store(column, at, value - c * load(third, at) - d * load(fourth, at))
         if not factored:
             inverse = one / maximum(load(column, j * width), floor)
             store(scaled, j * width, where_greater(absolute(sign), zero, inverse, zero))
@@ -172,17 +225,9 @@ def solve_by_pivoting(
                 _solve_on_support(gram, shared, atoms, right, signs, weight, x, lower, scaled, factored)
                 if free:
                     break
-            for atom in range(atoms):
-                store(gradient, atom * width, load(right, atom * width))
-            for atom in range(atoms):
-                _subtract_column(gradient, gram, shared, atoms, atom, load(x, atom * width))
+            _find_gradient(gram, shared, atoms, right, x, gradient)
             for _ in range(0 if round_ else sweeps):
-                for atom in range(atoms):
-                    old = load(x, atom * width)
-                    pull = load(gradient, atom * width) + old * _gram_entry(gram, shared, atom * (atoms + 1))
-                    new = (pull - maximum(minimum(pull, weight), lowest)) * load(scaled, atom * width)
-                    store(x, atom * width, new)
-                    _subtract_column(gradient, gram, shared, atoms, atom, new - old)
+                _sweep(gram, shared, atoms, x, gradient, scaled, (lowest, weight))
             changes = zero
             for atom in range(atoms):
                 value, pull = load(x, atom * width), load(gradient, atom * width)
