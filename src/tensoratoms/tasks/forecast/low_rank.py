@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from tensoratoms.estimators.storage import content_of
 from tensoratoms.estimators.tucker import OnlineTucker
@@ -12,6 +11,7 @@ from tensoratoms.kernels.products import multi_mode_dot
 from tensoratoms.learning.schedule import HalfLife
 from tensoratoms.solvers.alto import alto_step
 from tensoratoms.tasks.decompose import tucker
+from tensoratoms.tasks.forecast.ridge import Mixing
 
 METHODS = ("otl", "alto", "batch")
 
@@ -27,8 +27,11 @@ class LowRank:
     factors: list[np.ndarray] | None = None
     learner: OnlineTucker | None = None
 
-    def project(self, tensor: np.ndarray, afresh: bool = False) -> np.ndarray:
-        """Update the factors with the tensor's newest value, and return its part that they span."""
+    def project(self, tensor: np.ndarray, mix: Mixing, afresh: bool = False) -> np.ndarray:
+        """Update the factors with the tensor's newest value, and return its part that they span.
+
+        `mix` is then applied along the first mode, where it costs least: to the factor.
+        """
         if not tensor.any():
             return tensor
         if afresh or self.factors is None or self.method == "batch":
@@ -46,7 +49,8 @@ class LowRank:
             )
             self.factors = self.learner.partial_fit(tensor[None]).factors_
         self.steps += 1
-        return restrict(tensor, self.factors)
+        core = multi_mode_dot(tensor[None], [factor.T for factor in self.factors])
+        return multi_mode_dot(core, [mix(self.factors[0]), *self.factors[1:]])[0]
 
     def content(self) -> dict[str, Any]:
         return vars(self) | {"learner": self.learner and content_of(self.learner)}
@@ -68,19 +72,3 @@ def mode_ranks(rank: Any, shape: tuple[int, int, int]) -> Any:
         return None
     # No mode's rank can exceed the product of the others'.
     return tuple(min(one, int(np.prod(ranks)) // one) for one in ranks)
-
-
-def restrict(tensor: np.ndarray, factors: list[np.ndarray]) -> np.ndarray:
-    """The orthogonal projection of a tensor on orthonormal factors."""
-    return multi_mode_dot(multi_mode_dot(tensor[None], [factor.T for factor in factors]), factors)[0]
-
-
-def leading_factors(tensor: np.ndarray, rank: int) -> list[np.ndarray]:
-    """A higher-order SVD of a three-way tensor. Its first columns serve for every lower rank."""
-    first, _, last = tensor.shape
-    middle = sum(slab @ slab.T for slab in tensor)
-    return [
-        randomized_svd(tensor.reshape(first, -1), rank, n_iter=3, random_state=0)[0],
-        np.linalg.eigh(middle)[1][:, ::-1][:, :rank],
-        randomized_svd(tensor.reshape(-1, last), rank, n_iter=3, random_state=0)[2].T,
-    ]

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tensoratoms.tasks.forecast.coupling import Coupling, stacked
+from tensoratoms.kernels.threads import parallel_map, spans
+from tensoratoms.tasks.forecast.coupling import Coupling
 from tensoratoms.tasks.forecast.own import OwnSums, solve_own
 from tensoratoms.tasks.forecast.terms import Terms
 from tensoratoms.tasks.forecast.units import Units
 
 # Rows are handled in blocks whose lags and terms hold about this many numbers.
 BLOCK_VALUES = 8_000_000
+# A tile of terms, for a few locations, holds about this many, so that it stays in the cache.
+_TILE_VALUES = 60_000
 
 
 @dataclass
@@ -37,32 +40,64 @@ class Model:
     warm_up: int
     decay: float
 
-    def blocks(
-        self, past: np.ndarray, start: int = 0, stop: int | None = None
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        """Yield runs of the newer rows of `past`, with their (variable, location, used lag, n) readings."""
-        depth, size = self.terms.depth, self.block_length()
-        stop = past.shape[-1] - depth if stop is None else stop
-        for first in range(start, stop, size):
-            rows = slice(first, min(first + size, stop))
-            windows = sliding_window_view(past[..., first : depth + rows.stop], rows.stop - first, axis=-1)
-            yield rows, windows[:, :, depth - self.terms.used]
+    def visit_terms(
+        self, past: np.ndarray, rows: slice, visit: Callable[[slice, slice, np.ndarray], None]
+    ) -> None:
+        """Call `visit(locations, rows, terms)` on tiles that cover these newer rows of `past`.
+
+        Threads share the locations. The rows of a location come in order.
+        """
+        n_variables, n_locations, n_terms = self.coefficients.shape
+        depth, used, n_rows = self.terms.depth, self.terms.used, max(1, rows.stop - rows.start)
+        length = min(n_rows, max(64, _TILE_VALUES // (n_variables * n_terms)))
+        breadth = max(1, _TILE_VALUES // (n_variables * n_terms * length))
+        means = past[..., rows.start : depth + rows.stop].mean(axis=1, keepdims=True)
+
+        def visit_some(span: slice) -> None:
+            for run in _runs(rows, length):
+                size, times = run.stop - run.start, self.n_rows + np.arange(run.start, run.stop)
+                windows = sliding_window_view(past[..., run.start : depth + run.stop], size, axis=-1)
+                shared = sliding_window_view(means[..., run.start - rows.start :], size, axis=-1)
+                shared = shared[:, :, depth - used[: self.terms.lags]]
+                for places in _runs(span, breadth):
+                    lagged = windows[:, places, depth - used]
+                    visit(places, run, self.terms(lagged, shared if n_locations > 1 else None, times))
+
+        parallel_map(visit_some, spans(n_locations, n_variables * n_terms * len(used) * n_rows))
 
     def block_length(self) -> int:
         n_series = self.recent[..., 0].size
         return max(8, BLOCK_VALUES // (n_series * len(self.terms.used) + self.coefficients.size))
 
-    def terms_of(self, rows: slice, lagged: np.ndarray) -> np.ndarray:
-        return self.terms(lagged, self.n_rows + np.arange(rows.start, rows.stop))
+    def own_part(self, past: np.ndarray, rows: slice) -> np.ndarray:
+        """What the own regressions make of these newer rows."""
+        expected = np.empty((*past.shape[:2], rows.stop - rows.start))
 
-    def own_part(self, terms: np.ndarray) -> np.ndarray:
-        return (self.coefficients[:, :, None] @ terms)[:, :, 0]
+        def visit(places: slice, run: slice, terms: np.ndarray) -> None:
+            columns = slice(run.start - rows.start, run.stop - rows.start)
+            expected[:, places, columns] = (self.coefficients[:, places, None] @ terms)[:, :, 0]
+
+        self.visit_terms(past, rows, visit)
+        return expected
+
+    def predictors(self, past: np.ndarray, rows: slice) -> np.ndarray:
+        """The coupling's predictors of these newer rows: (variable, lag and location, n)."""
+        shifts = self.terms.depth - self.terms.used[: self.terms.lags]
+        return np.concatenate([past[..., shift + rows.start : shift + rows.stop] for shift in shifts], axis=1)
+
+    def coupling_runs(self, start: int, stop: int) -> list[slice]:
+        """Runs of many rows, since the coupling visits a large matrix for each run."""
+        return _runs(
+            slice(start, stop), max(256, BLOCK_VALUES // (self.recent[..., 0].size * self.terms.lags))
+        )
 
     def expect(self, lagged: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The forecasts of these newer rows, from the readings before each."""
-        expected = self.own_part(self.terms(lagged, self.n_rows + rows))
+        """The forecasts of these newer rows, from the (variable, location, used lag, n) readings before each."""
+        newest = lagged[:, :, : self.terms.lags]
+        means = newest.sum(axis=1, keepdims=True) / lagged.shape[1] if lagged.shape[1] > 1 else None
+        expected = (self.coefficients[:, :, None] @ self.terms(lagged, means, self.n_rows + rows))[:, :, 0]
         if self.coupling is not None:
-            expected += self.coupling.predict(stacked(lagged, self.terms.lags))
+            expected += self.coupling.predict(newest.swapaxes(1, 2).reshape(len(lagged), -1, len(rows)))
         return expected
 
     def filled(self, readings: np.ndarray) -> np.ndarray:
@@ -82,10 +117,8 @@ class Model:
 
     def one_step(self, past: np.ndarray) -> np.ndarray:
         """The forecast of each newer row of `past`, from the rows before it."""
-        expected = np.empty_like(past[..., self.terms.depth :])
-        for rows, lagged in self.blocks(past):
-            expected[..., rows] = self.expect(lagged, np.arange(rows.start, rows.stop))
-        return expected
+        expected = self.own_part(past, slice(0, past.shape[-1] - self.terms.depth))
+        return expected if self.coupling is None else expected + self.across(past, self.coupling.predict)
 
     def roll(
         self, past: np.ndarray, origins: np.ndarray, horizon: int, shocks: Any = None
@@ -111,8 +144,12 @@ class Model:
 
     def add_rows(self, sums: OwnSums, past: np.ndarray, readings: np.ndarray, start: int, stop: int) -> None:
         """Add the newer rows `start` to `stop - 1` to `sums`."""
-        for rows, lagged in self.blocks(past, max(start, self.warm_up - self.n_rows), stop):
-            sums.add(self.terms_of(rows, lagged), readings[..., rows], *self.fading(rows))
+
+        def visit(places: slice, run: slice, terms: np.ndarray) -> None:
+            sums.at(places).add(terms, readings[:, places, run], *self.fading(run))
+
+        if (start := max(start, self.warm_up - self.n_rows)) < stop:
+            self.visit_terms(past, slice(start, stop), visit)
 
     def fading(self, rows: slice) -> tuple[np.ndarray, float]:
         """The weight of each row of a run, and the factor by which the run fades what came before."""
@@ -131,33 +168,21 @@ class Model:
 
     def across(self, past: np.ndarray, predict: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """What a coupling, given by its `predict`, makes of each newer row."""
-        parts = [predict(stacked(lagged, self.terms.lags)) for _, lagged in self.blocks(past)]
-        return np.concatenate(parts, axis=-1)
+        runs = self.coupling_runs(0, past.shape[-1] - self.terms.depth)
+        return np.dstack([past[..., :0], *(predict(self.predictors(past, rows)) for rows in runs)])
 
     def learn_coupling(self, past: np.ndarray, readings: np.ndarray, afresh: bool) -> None:
-        """The second half of `learn`. Rows are gathered first, since each addition visits a square matrix."""
+        """The second half of `learn`."""
         if self.coupling is not None:
-            start, stop = max(0, self.warm_up - self.n_rows), readings.shape[-1]
-            size = max(256, BLOCK_VALUES // (self.recent[..., 0].size * self.terms.lags))
-            for first in range(start, stop, size):
-                rows = slice(first, min(first + size, stop))
-                self.coupling.add(*self.coupling_rows(past, readings, rows), *self.fading(rows))
+            for rows in self.coupling_runs(max(0, self.warm_up - self.n_rows), readings.shape[-1]):
+                residuals = readings[..., rows] - self.own_part(past, rows)
+                self.coupling.add(self.predictors(past, rows), residuals, *self.fading(rows))
             self.coupling.solve(afresh)
         self.recent = past[..., -self.terms.depth :].copy()
         self.was_read = np.concatenate([self.was_read, ~np.isnan(readings)], axis=-1)[
             ..., -self.terms.depth :
         ].copy()
         self.n_rows += readings.shape[-1]
-
-    def coupling_rows(
-        self, past: np.ndarray, readings: np.ndarray, rows: slice
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The coupling's predictors for these newer rows, and what the own regressions leave of them."""
-        predictors, residuals = [], []
-        for part, lagged in self.blocks(past, rows.start, rows.stop):
-            predictors.append(stacked(lagged, self.terms.lags).copy())
-            residuals.append(readings[..., part] - self.own_part(self.terms_of(part, lagged)))
-        return np.concatenate(predictors, axis=-1), np.concatenate(residuals, axis=-1)
 
     def update(self, readings: np.ndarray, afresh: bool = False) -> None:
         """Forecast new rows, note the errors, then learn from them."""
@@ -199,3 +224,7 @@ class Model:
             "coupling": content["coupling"] and Coupling.from_content(content["coupling"]),
         }
         return cls(**content | parts)
+
+
+def _runs(whole: slice, length: int) -> list[slice]:
+    return [slice(first, min(first + length, whole.stop)) for first in range(whole.start, whole.stop, length)]

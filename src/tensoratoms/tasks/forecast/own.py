@@ -23,6 +23,10 @@ class OwnSums:
         shape = (n_variables, n_locations, n_terms)
         return cls(np.zeros((*shape, n_terms)), np.zeros(shape))
 
+    def at(self, places: slice) -> "OwnSums":
+        """A view of some locations."""
+        return OwnSums(self.gram[:, places], self.cross[:, places])
+
     def add(self, terms: np.ndarray, targets: np.ndarray, weights: np.ndarray, decay: float) -> None:
         """Fade the sums by `decay`, then add rows. `targets` is NaN where nothing was read."""
         weighted = terms * (weights * ~np.isnan(targets))[:, :, None]

@@ -17,9 +17,12 @@ class Roughness:
     values: np.ndarray
     vectors: np.ndarray
 
-    def power(self, weight: float, exponent: float, matrix: np.ndarray) -> np.ndarray:
-        """`(I + weight L) ** exponent`, times a matrix or a stack of them."""
-        return self.vectors @ (((1 + weight * self.values) ** exponent)[:, None] * (self.vectors.T @ matrix))
+
+def smoothed(rough: Roughness | None, weight: float, exponent: float, matrix: np.ndarray) -> np.ndarray:
+    """`(I + weight L) ** exponent`, times a matrix or a stack of them."""
+    if rough is None or not weight:
+        return matrix
+    return rough.vectors @ (((1 + weight * rough.values) ** exponent)[:, None] * (rough.vectors.T @ matrix))
 
 
 def roughness(similarity: np.ndarray) -> Roughness:

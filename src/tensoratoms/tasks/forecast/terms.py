@@ -61,14 +61,17 @@ class Terms:
     def _means(self) -> np.ndarray:
         return self._members / self._members.sum(axis=1, keepdims=True)
 
-    def count(self, n_variables: int, n_locations: int) -> int:
+    def count(self, n_variables: int, several_locations: bool) -> int:
         related = _RELATED_LAGS * n_variables if 1 < n_variables <= MOST_RELATED_VARIABLES else 0
-        return 1 + len(self._spans) + self.lags * (n_locations > 1) + related
+        return 1 + len(self._spans) + self.lags * several_locations + related
 
-    def __call__(self, lagged: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """From (variable, location, used lag, n) readings before `times`, the terms in place of the lags."""
+    def __call__(self, lagged: np.ndarray, means: np.ndarray | None, times: np.ndarray) -> np.ndarray:
+        """From (variable, location, used lag, n) readings before `times`, the terms in place of the lags.
+
+        These may be some of the locations. `means` (variable, 1, lag, n) is over all, if there are several.
+        """
         n_variables, n_locations, _, n = lagged.shape
-        terms = np.empty((n_variables, n_locations, self.count(n_variables, n_locations), n))
+        terms = np.empty((n_variables, n_locations, self.count(n_variables, means is not None), n))
         terms[:, :, 0] = 1
         end = 1 + len(self._spans)
         own = terms[:, :, 1:end]
@@ -80,8 +83,8 @@ class Terms:
             for place in np.flatnonzero((present == 0).any(axis=1)):
                 early = present[place] == 0
                 own[:, :, place, early] = own[:, :, self._spans[place][1], early]
-        if n_locations > 1:
-            terms[:, :, end : end + self.lags] = lagged[:, :, : self.lags].sum(1, keepdims=True) / n_locations
+        if means is not None:
+            terms[:, :, end : end + self.lags] = means
             end += self.lags
         if end < terms.shape[2]:
             terms[:, :, end:] = lagged[:, :, :_RELATED_LAGS].transpose(1, 2, 0, 3).reshape(n_locations, -1, n)

@@ -1,13 +1,16 @@
 """Trying out a coupling's ridge, rank and similarity weight, from one eigendecomposition."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.utils.extmath import randomized_svd
 
-from tensoratoms.tasks.forecast.low_rank import leading_factors, mode_ranks
-from tensoratoms.tasks.forecast.similarity import Roughness
+from tensoratoms.kernels.threads import parallel_map, spans
+from tensoratoms.tasks.forecast.coupling import products
+from tensoratoms.tasks.forecast.low_rank import mode_ranks
+from tensoratoms.tasks.forecast.similarity import Roughness, smoothed
 
 _RIDGES = 10 ** np.arange(-1, 6.1, 0.5)
 _SIMILARITY_WEIGHTS = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0)
@@ -35,15 +38,22 @@ class Trials:
     """
 
     def __init__(self, earlier: np.ndarray, later: np.ndarray, weights: np.ndarray, choices: Choices) -> None:
-        roots = np.sqrt(weights)[:, None]
-        rows = earlier.swapaxes(1, 2) * roots
-        if rows.shape[2] <= rows.shape[1]:  # Whichever Gram matrix is smaller will do.
-            self.spectrum, basis = np.linalg.eigh(rows.swapaxes(1, 2) @ rows)
-            self.mixing, self.right = roots * (rows @ basis), basis.swapaxes(1, 2)
-        else:
-            self.spectrum, basis = np.linalg.eigh(rows @ rows.swapaxes(1, 2))
-            self.mixing, self.right = roots * basis, basis.swapaxes(1, 2) @ rows
-        self.later, self.projected, self.choices = later, self.right @ later, choices
+        (n_variables, width, length), roots = earlier.shape, np.sqrt(weights)[:, None]
+        size = min(width, length)
+        self.spectrum = np.empty((n_variables, size))
+        self.mixing, self.right = np.empty((n_variables, length, size)), np.empty((n_variables, size, width))
+
+        def decompose(some: slice) -> None:
+            rows = earlier[some].swapaxes(1, 2) * roots
+            if width <= length:  # Whichever Gram matrix is smaller will do.
+                self.spectrum[some], basis = np.linalg.eigh(rows.swapaxes(1, 2) @ rows)
+                self.mixing[some], self.right[some] = roots * (rows @ basis), basis.swapaxes(1, 2)
+            else:
+                self.spectrum[some], basis = np.linalg.eigh(rows @ rows.swapaxes(1, 2))
+                self.mixing[some], self.right[some] = roots * basis, basis.swapaxes(1, 2) @ rows
+
+        parallel_map(decompose, spans(n_variables, width * length * size))
+        self.later, self.projected, self.choices = later, products(self.right, later), choices
 
     def on(self, targets: np.ndarray, truth: np.ndarray) -> "Trial":
         return Trial(self, targets, truth)
@@ -54,16 +64,18 @@ class Trial:
 
     def __init__(self, trials: Trials, targets: np.ndarray, truth: np.ndarray) -> None:
         self._trials, self._truth, self._observed = trials, np.nan_to_num(truth), ~np.isnan(truth)
-        self._left = np.nan_to_num(targets) @ trials.mixing
+        self._left = products(np.nan_to_num(targets), trials.mixing)
         ridge, weight = (
             trials.choices.ridge,
             trials.choices.similarity_weight if trials.choices.roughness else 0,
         )
-        losses = {}
-        for one in _RIDGES if ridge == "auto" else [ridge]:
-            expected = self._left @ (trials.projected / (trials.spectrum + one)[..., None])
-            for each in _SIMILARITY_WEIGHTS if weight == "auto" else [weight]:
-                losses[one, each] = self.loss(self._smooth(expected, each, -1))
+
+        def losses_at(ridge: float) -> dict[tuple[float, float], float]:
+            expected = self._left @ (trials.projected / (trials.spectrum + ridge)[..., None])
+            weights = _SIMILARITY_WEIGHTS if weight == "auto" else [weight]
+            return {(ridge, each): self.loss(self._smooth(expected, each, -1)) for each in weights}
+
+        losses = self._gathered(losses_at, list(_RIDGES) if ridge == "auto" else [ridge])
         self.ridge, self.weight = min(losses, key=losses.__getitem__)
         self.least_loss = min(losses.values())
 
@@ -72,8 +84,8 @@ class Trial:
 
     def predict(self, predictors: np.ndarray) -> np.ndarray:
         """The forecasts of the best coupling of full rank."""
-        scaled = (self._trials.right @ predictors) / (self._trials.spectrum + self.ridge)[..., None]
-        return self._smooth(self._left @ scaled, self.weight, -1)
+        scaled = products(self._trials.right, predictors) / (self._trials.spectrum + self.ridge)[..., None]
+        return self._smooth(products(self._left, scaled), self.weight, -1)
 
     def rank_and_ridge(self) -> tuple[Any, float]:
         trials, (n_variables, n_locations, _) = self._trials, self._left.shape
@@ -86,26 +98,45 @@ class Trial:
             if rank == "auto"
             else {}
         )
+
+        def losses_at(ridge: float) -> dict[tuple[Any, float], float]:
+            forecasts = self._truncations(ridge, [mode_ranks(each, shape) or shape for each in ranks])
+            return {
+                (each, ridge): self.loss(expected) for each, expected in zip(ranks, forecasts, strict=True)
+            }
+
         # A low rank shrinks too, so it may want less of the ridge.
-        for ridge in self.ridge / 10 ** np.array([1, 0.5, 0] if trials.choices.ridge == "auto" else [0]):
-            tensor = np.empty(shape, np.float32)
-            for variable, left in enumerate(self._left):
-                scaled = self._smooth(left / (trials.spectrum[variable] + ridge), self.weight, -0.5)
-                tensor[:, variable] = scaled @ trials.right[variable]
-            for candidate, expected in zip(ranks, self._truncations(tensor, ranks), strict=True):
-                losses[candidate, ridge] = self.loss(self._smooth(expected, self.weight, -0.5))
+        lessening = 10 ** np.array([1, 0.5, 0] if trials.choices.ridge == "auto" else [0])
+        losses |= self._gathered(losses_at, list(self.ridge / lessening))
         return min(losses, key=losses.__getitem__)
 
-    def _smooth(self, values: np.ndarray, weight: float, exponent: float) -> np.ndarray:
-        roughness = self._trials.choices.roughness
-        return roughness.power(weight, exponent, values) if roughness and weight else values
+    def _gathered(self, losses_at: Callable[[float], dict], ridges: list[float]) -> dict:
+        """The losses at all these ridges, which a few threads share."""
+        groups = spans(len(ridges), self._left.size * self._truth.shape[2], most=4)
+        found = parallel_map(lambda some: [losses_at(ridge) for ridge in ridges[some]], groups)
+        return {key: loss for group in found for losses in group for key, loss in losses.items()}
 
-    def _truncations(self, tensor: np.ndarray, ranks: list[Any]) -> Iterator[np.ndarray]:
-        """Yield the forecasts of the later rows by the tensor's higher-order SVD, cut at each rank."""
-        sizes = [mode_ranks(rank, tensor.shape) or tensor.shape for rank in ranks]
-        locations, variables, lags = leading_factors(tensor, max(map(max, sizes)))
-        core = np.einsum("pa,pmc,mb->bac", locations, tensor @ lags, variables, optimize=True)
-        later = lags.T @ self._trials.later
+    def _smooth(self, values: np.ndarray, weight: float, exponent: float) -> np.ndarray:
+        return smoothed(self._trials.choices.roughness, weight, exponent, values)
+
+    def _truncations(self, ridge: float, sizes: list[tuple[int, ...]]) -> Iterator[np.ndarray]:
+        """Yield the forecasts of the later rows by the solution's higher-order SVD, cut at each size.
+
+        The tensor is never formed: each variable's slab is `left @ right`, and `right` has orthogonal rows.
+        """
+        right, most = self._trials.right, max(map(max, sizes))
+        left = self._smooth(self._left / (self._trials.spectrum + ridge)[:, None], self.weight, -0.5)
+        locations = _leading(np.hstack(list(left * np.linalg.norm(right, axis=2)[:, None])), most)
+        slabs = (locations.T @ left) @ right
+        flat = slabs.reshape(len(slabs), -1)
+        variables = np.linalg.eigh(flat @ flat.T)[1][:, ::-1]
+        lags = _leading(slabs.reshape(-1, slabs.shape[2]).T, most)
+        core, later = np.tensordot(variables.T, slabs @ lags, 1), lags.T @ self._trials.later
+        locations = self._smooth(locations, self.weight, -0.5)
         for first, middle, last in sizes:
-            slabs = np.tensordot(variables[:, :middle], core[:middle, :first, :last], 1)
-            yield locations[:, :first] @ (slabs @ later[:, :last])
+            kept = np.tensordot(variables[:, :middle], core[:middle, :first, :last], 1)
+            yield locations[:, :first] @ (kept @ later[:, :last])
+
+
+def _leading(matrix: np.ndarray, rank: int) -> np.ndarray:
+    return randomized_svd(matrix.astype(np.float32), rank, n_iter=3, random_state=0)[0]

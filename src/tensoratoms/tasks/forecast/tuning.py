@@ -9,7 +9,7 @@ from tensoratoms.tasks.forecast.low_rank import LowRank, mode_ranks
 from tensoratoms.tasks.forecast.model import BLOCK_VALUES, Model
 from tensoratoms.tasks.forecast.own import OwnSums, solve_own, tune_own
 from tensoratoms.tasks.forecast.terms import Terms
-from tensoratoms.tasks.forecast.trials import Choices, Trials
+from tensoratoms.tasks.forecast.trials import Choices, Trial, Trials
 from tensoratoms.tasks.forecast.units import Units, held, observed_mean
 
 
@@ -22,7 +22,7 @@ def first_model(readings: np.ndarray, terms: Terms, decay: float, choices: Choic
     read = np.flatnonzero(~np.isnan(readings).all(axis=(0, 1)))
     split = int(read[-max(2, len(read) // 5)])
     warm_up = max(terms.lags, *terms.seasons[:1], 0)
-    sums = OwnSums.zeros(n_variables, n_locations, terms.count(n_variables, n_locations))
+    sums = OwnSums.zeros(n_variables, n_locations, terms.count(n_variables, n_locations > 1))
     recent, errors = (
         np.zeros((n_variables, n_locations, terms.depth)),
         np.empty((n_variables, n_locations, 0), np.float32),
@@ -73,12 +73,13 @@ def _with_coupling(
         slice(max(model.warm_up, split - most), split),
         slice(split, min(length, split + most // 2)),
     )
-    (predictors, residuals), (unseen, truth) = (
-        model.coupling_rows(past, readings, rows) for rows in (earlier, later)
-    )
-    trials = Trials(predictors, unseen, model.fading(earlier)[0], choices)
-    del predictors, unseen
-    best = trials.on(residuals, truth)
+    weights = model.fading(earlier)[0]
+    trials = Trials(model.predictors(past, earlier), model.predictors(past, later), weights, choices)
+
+    def trial_after(own: Model) -> Trial:
+        return trials.on(*(readings[..., rows] - own.own_part(past, rows) for rows in (earlier, later)))
+
+    best = trial_after(model)
 
     # Either part can explain much of the same, and whichever comes second gets only what is left.
     first = trials.on(readings[..., earlier], readings[..., later])
@@ -86,7 +87,7 @@ def _with_coupling(
     if leader.least_loss < 0.99 * best.loss(0):
         other = replace(model)
         _fit_own(other, past, readings - model.across(past, leader.predict), split)
-        second = trials.on(*(other.coupling_rows(past, readings, rows)[1] for rows in (earlier, later)))
+        second = trial_after(other)
         if second.least_loss < best.least_loss:
             model, best = other, second
 
