@@ -238,3 +238,17 @@ def test_a_real_scene_beats_the_best_fill_from_one_pixel_alone(data):
         weights = np.linalg.solve(covariance[np.ix_(seen, seen)], (truth - mean)[seen])
         errors.extend((mean + covariance[:, seen] @ weights - truth)[~seen])
     assert gap_rmse(ta.impute(damaged), X, damaged) < np.sqrt(np.mean(np.square(errors)))
+
+
+@pytest.mark.parametrize("scattered", [0, 0.3])
+def test_the_reported_error_holds_for_whole_days(scattered):
+    """Each station-day has a level of its own, which its other hours tell and nothing else does."""
+    ratios = []
+    for seed in range(3):
+        draw = np.random.default_rng(seed)
+        truth = np.einsum("ir,jr,kr", *(draw.normal(size=(size, 2)) for size in (30, 40, 24)))
+        truth += draw.normal(size=(30, 40, 1)) + 0.1 * draw.normal(size=truth.shape)
+        gaps = (draw.random((30, 40, 1)) < 0.1) | (draw.random(truth.shape) < scattered)
+        result = ta.complete(np.where(gaps, np.nan, truth))
+        ratios.append(result.rmse / np.sqrt(np.mean((result.values - truth)[gaps] ** 2)))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.15)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tensoratoms.tasks.impute import tiles
 from tensoratoms.tasks.impute.bases import LONG, Basis, expand, project
-from tensoratoms.tasks.impute.holdout import gap_shape, like_gaps
+from tensoratoms.tasks.impute.holdout import gap_extent, gap_shape, like_gaps
 from tensoratoms.tasks.impute.model import GaussianTucker
 from tensoratoms.tasks.impute.naive import NaiveFill, naive_fill
 
@@ -58,6 +58,29 @@ def test_held_out_entries_look_like_the_gaps():
     for share in (0.05, 0.8):
         scattered = rng(2).random((40, 40, 40)) < share
         assert gap_shape(scattered, ~scattered) == (1, 1, 1)
+
+
+@pytest.mark.parametrize("share", [0.001, 0.05, 0.5, 0.8, 0.98])
+def test_long_gaps_are_seen_among_scattered_ones_and_only_there(share):
+    gaps = rng(0).random((60, 50, 48)) < share
+    assert gap_extent(gaps, ~gaps) == (1, 1, 1)
+    if share < 0.8:
+        gaps |= rng(1).random((60, 50, 1)) < 0.05
+        assert gap_extent(gaps, ~gaps)[2] == pytest.approx(48, abs=3)
+
+
+def test_an_outage_is_moved_whole():
+    gaps = np.zeros((4000, 3), bool)
+    for start in range(7, 3900, 311):
+        gaps[start : start + 40] = True
+    for seed in range(5):
+        hidden = np.zeros(gaps.shape, bool)
+        hidden.flat[like_gaps(gaps, ~gaps, (40, 3), rng(seed))] = True
+        # A moved outage is shorter only where it meets a real one.
+        edges = np.flatnonzero(np.diff((hidden | gaps)[:, 0], prepend=False, append=False)).reshape(-1, 2)
+        inside = edges[(edges[:, 0] > 0) & (edges[:, 1] < len(gaps))]
+        assert hidden.any()
+        assert np.diff(inside).min() >= 40
 
 
 @given(

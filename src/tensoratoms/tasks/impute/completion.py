@@ -9,7 +9,10 @@ import numpy as np
 
 from tensoratoms.kernels.threads import using_threads
 from tensoratoms.tasks.impute.search import EFFORTS, Choice, Effort, Trial, guesswork, search
-from tensoratoms.tasks.impute.tiles import Levels, measure_levels, read_block, tiles
+from tensoratoms.tasks.impute.tiles import TILE_ENTRIES, Levels, measure_levels, read_block, tiles
+
+# The errors within one long gap are much alike, so it takes this many gaps to measure them.
+_ENOUGH_GAPS = 500
 
 
 @dataclass(frozen=True)
@@ -190,18 +193,29 @@ class _Filler:
         values = _standardised(block, known, levels)
         estimate, guessed = np.zeros_like(values), gaps
         if known.any():
-            for repeat in range(self.effort.repeats):
-                shown = _part(report, repeat, self.effort.repeats)
-                trial = search(values, known, gaps, self.axis, self.effort, self.rng, shown)
-                estimate += trial.estimate
-                self._count(trial)
+            estimate = self._mean_of_searches(values, known, gaps, report)
             guessed = guesswork(estimate, known)
         self.guessed += int(np.count_nonzero(guessed[inner] & gaps[inner]))
-        estimate = estimate * (levels.spread / self.effort.repeats).astype(block.dtype)
+        estimate = estimate * levels.spread.astype(block.dtype)
         estimate += levels.mean.astype(block.dtype)
         # Counts, prices and intensities stay nonnegative.
         np.maximum(estimate, np.where(levels.least >= 0, 0, -np.inf).astype(block.dtype), out=estimate)
         return np.where(gaps, estimate, block)[inner]
+
+    def _mean_of_searches(
+        self, values: np.ndarray, known: np.ndarray, gaps: np.ndarray, report: Callable[[float], None]
+    ) -> np.ndarray:
+        effort, total, done, n_gaps = self.effort, np.zeros_like(values), 0, 0.0
+        # Further searches are for the error's sake, so together they cost no more than one whole tile.
+        most = max(effort.repeats, min(effort.most_repeats, TILE_ENTRIES // values.size))
+        while done < effort.repeats or (done < most and n_gaps < _ENOUGH_GAPS):
+            shown = _part(report, done, effort.repeats) if done < effort.repeats else lambda share: None
+            trial = search(values, known, gaps, self.axis, effort, self.rng, shown)
+            total += trial.estimate
+            self._count(trial)
+            done, n_gaps = done + 1, n_gaps + trial.n_gaps
+        total /= done
+        return total
 
     def _count(self, trial: Trial) -> None:
         variables = np.zeros_like(trial.held_out)

@@ -10,6 +10,8 @@ import numpy as np
 _SHARE = 0.05
 _ENOUGH = 10_000
 _MOST_SHIFTS = 32
+# A gap is long if chance would make it this rarely. Long gaps matter from this share of the missing entries.
+_RARE, _LONG_SHARE = 1e-3, 0.03
 
 
 def gap_shape(gaps: np.ndarray, known: np.ndarray) -> tuple[int, ...]:
@@ -38,6 +40,26 @@ def scattered(known: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.sort(rng.choice(np.flatnonzero(known), wanted, replace=False))
 
 
+def gap_extent(gaps: np.ndarray, known: np.ndarray) -> tuple[int, ...]:
+    """The length of the longer gaps along each axis, or 1 if chance explains them.
+
+    Among many scattered gaps a few long ones hardly move `gap_shape`, though most of the error may be theirs.
+    """
+    extent = []
+    for axis, size in enumerate(gaps.shape):
+        n_fibres = gaps.size // size
+        picks = np.random.default_rng(0).choice(n_fibres, min(n_fibres, 200 + 200_000 // size), replace=False)
+        others = np.unravel_index(picks, (1, *gaps.shape[:axis], *gaps.shape[axis + 1 :]))
+        missing, present = (np.moveaxis(mask, axis, -1)[None][others] for mask in (gaps, known))
+        edges = np.flatnonzero(np.diff(missing, prepend=False, append=False))
+        lengths, chance = edges[1::2] - edges[::2], missing.sum() / max(1, missing.sum() + present.sum())
+        long = lengths[chance ** (lengths - 1.0) < _RARE]
+        by_chance = 2 * _RARE * len(lengths) * long.min(initial=size)
+        telling = long.sum() - by_chance > _LONG_SHARE * lengths.sum()
+        extent.append(int(long @ long / long.sum()) if telling else 1)
+    return tuple(extent)
+
+
 def like_gaps(
     gaps: np.ndarray, known: np.ndarray, shape: tuple[int, ...], rng: np.random.Generator
 ) -> np.ndarray:
@@ -51,10 +73,14 @@ def like_gaps(
     size, (missing, present) = gaps.shape[axis], counts[axis]
     positions = np.array(np.nonzero(gaps & (present > 0)), np.int32)
     rate = np.broadcast_to(missing / size, gaps.shape)[tuple(positions)]
-    # Gaps are taken or left by the cell, so that most of them stay whole.
+    # Gaps are taken or left by the cell in which they begin, so that they stay whole.
     cell = np.minimum(2 * np.array(shape), gaps.shape)
     grid = -(-np.array(gaps.shape) // cell)
-    cells = np.ravel_multi_index(tuple(positions // cell[:, None]), grid)
+    begins = positions.copy()
+    if shape[axis] > 1:
+        steps = np.arange(1, size + 1, dtype=np.int32).reshape(-1, *[1] * (gaps.ndim - 1 - axis))
+        begins[axis] = np.maximum.accumulate(steps * ~gaps, axis)[tuple(positions)]
+    cells = np.ravel_multi_index(tuple(begins // cell[:, None]), grid)
     shifts = int(np.clip(np.ceil(_SHARE / rate.min(initial=1)), 4, _MOST_SHIFTS))
     shifts = min(shifts, max(1, 20_000_000 // max(1, len(rate))))
     hidden = np.zeros(gaps.shape, bool)

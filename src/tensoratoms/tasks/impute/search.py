@@ -8,25 +8,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensoratoms.tasks.impute.holdout import gap_shape, like_gaps, scattered
+from tensoratoms.tasks.impute.holdout import gap_extent, gap_shape, like_gaps, scattered
 from tensoratoms.tasks.impute.model import GaussianTucker, refine
 from tensoratoms.tasks.impute.naive import NaiveFill, fill_slices, is_smooth, naive_fill
 
 
 class Effort(NamedTuple):
-    """The search ends after `patience` rounds in a row that lower the error by less than the share `gain`."""
+    """The search ends after `patience` rounds in a row that lower the error by less than the share `gain`.
+
+    There are `repeats` searches, or up to `most_repeats` while only a few long gaps have been held out.
+    """
 
     steps: int
     gain: float
     patience: int
     rounds: int
     repeats: int
+    most_repeats: int
 
 
 EFFORTS = {
-    "fast": Effort(steps=1, gain=0.25, patience=1, rounds=20, repeats=1),
-    "balanced": Effort(steps=2, gain=0.015, patience=1, rounds=60, repeats=1),
-    "best": Effort(steps=5, gain=0.001, patience=3, rounds=200, repeats=4),
+    "fast": Effort(steps=1, gain=0.25, patience=1, rounds=20, repeats=1, most_repeats=1),
+    "balanced": Effort(steps=2, gain=0.015, patience=1, rounds=60, repeats=1, most_repeats=4),
+    "best": Effort(steps=5, gain=0.001, patience=3, rounds=200, repeats=4, most_repeats=16),
 }
 # With fewer known entries than this, hiding some says nothing.
 FEWEST_KNOWN = 16
@@ -56,12 +60,16 @@ class Choice:
 
 
 class Trial(NamedTuple):
-    """An estimate of every entry, and the errors that it and the naive fill made on the `held_out` ones."""
+    """An estimate of every entry, and the errors that it and the naive fill made on the `held_out` ones.
+
+    `n_gaps` is about how many separate long gaps were held out; infinity if the gaps are scattered.
+    """
 
     estimate: np.ndarray
     held_out: np.ndarray
     errors: np.ndarray
     naive_errors: np.ndarray
+    n_gaps: float
     choice: Choice
 
 
@@ -80,12 +88,14 @@ def search(
         nothing = np.zeros(0, np.intp)
         filled, rule = naive_fill(values, known, nothing)
         choice = Choice((0,) * values.ndim, (False,) * values.ndim, 0.0, rule, patch)
-        return Trial(filled, nothing, np.zeros(0), np.zeros(0), choice)
+        return Trial(filled, nothing, np.zeros(0), np.zeros(0), np.inf, choice)
     training = known.copy()
-    probes = held_out = like_gaps(gaps, known, patch, rng) if prod(patch) > 1 else scattered(known, rng)
+    extent = tuple(np.maximum(patch, gap_extent(gaps, known)).tolist())
+    probes = held_out = like_gaps(gaps, known, extent, rng) if prod(extent) > 1 else scattered(known, rng)
     training.ravel()[held_out] = False
-    if prod(patch) > 1:
-        probes = scattered(training, rng)
+    n_gaps = np.inf
+    if prod(extent) > 1:
+        probes, n_gaps = scattered(training, rng), len(held_out) / prod(extent)
         training.ravel()[probes] = False
     start, rule = naive_fill(values, training, held_out)
     truth = values.ravel()[held_out].astype(float)
@@ -118,7 +128,8 @@ def search(
     weights = np.broadcast_to(weights, values.shape)[np.unravel_index(held_out, values.shape)]
     learned = tuple(basis.learned is not None for basis in best.bases)
     choice = Choice(best.core.shape, learned, float(weights.mean()), rule, patch)
-    return Trial(estimate, held_out, weights * errors + (1 - weights) * naive_errors, naive_errors, choice)
+    errors = weights * errors + (1 - weights) * naive_errors
+    return Trial(estimate, held_out, errors, naive_errors, n_gaps, choice)
 
 
 def _extra_patience(values: np.ndarray) -> int:
