@@ -35,14 +35,22 @@ def rmse(forecasts, truth):
     return np.sqrt(np.nanmean((forecasts - truth) ** 2))
 
 
-def test_the_coupling_minimises_the_papers_objective():
+@pytest.mark.parametrize(("first", "length"), [(3, 7), (5, 50), (20, 50)])
+def test_the_coupling_minimises_the_papers_objective(first, length):
+    """From its rows, from sums that took over from rows, and from sums alone."""
     rng = np.random.default_rng(0)
-    z, x, links = rng.standard_normal((1, 8, 50)), rng.standard_normal((1, 4, 50)), rng.random((4, 4))
+    z, x, links = (
+        rng.standard_normal((1, 24, length)),
+        rng.standard_normal((1, 4, length)),
+        rng.random((4, 4)),
+    )
     rough = roughness(links)
-    coupling = Coupling.zeros(1, 4, 2, ridge=3.0, low_rank=None, roughness=rough, similarity_weight=0.7)
-    coupling.add(z[..., :20], x[..., :20], np.ones(20), 1)
-    coupling.add(z[..., 20:], x[..., 20:], np.ones(30), 1)
+    coupling = Coupling.zeros(1, 4, 6, ridge=3.0, low_rank=None, roughness=rough, similarity_weight=0.7)
+    weights = 0.9 ** np.arange(length)[::-1]
+    coupling.add(z[..., :first], x[..., :first], weights[-first:], 0.9**first)
+    coupling.add(z[..., first:], x[..., first:], weights[first:], 0.9 ** (length - first))
     coupling.solve()
+    z, x = z * np.sqrt(weights), x * np.sqrt(weights)
     links = (links + links.T) * (1 - np.eye(4))
     metric = np.eye(4) + 0.7 * (np.diag(links.sum(1)) - links) / links.sum(1).mean()
     w, z, x = coupling.tensor[:, 0], z[0], x[0]
@@ -141,6 +149,47 @@ def test_intervals_are_those_of_the_process():
     lower, upper = ta.Forecaster().fit(autoregressive((1500, 6))).predict_interval(20, 0.9)
     deviations = np.sqrt(np.cumsum(0.64 ** np.arange(20)))
     np.testing.assert_allclose((upper - lower).mean(axis=1), 2 * 1.645 * deviations, rtol=0.08)
+
+
+def covered(model, later):
+    lower, upper = model.predict_interval(len(later))
+    return np.mean((lower <= later) & (later <= upper), axis=1)
+
+
+def test_intervals_hold_several_steps_after_a_short_history():
+    walks = [autoregressive((54, 200), 1, seed) for seed in range(3)]
+    coverage = np.mean([covered(ta.Forecaster(seasons=None).fit(w[:48]), w[48:]) for w in walks], axis=0)
+    np.testing.assert_allclose(coverage, 0.9, atol=0.05)
+
+
+@pytest.mark.parametrize("change", [0.5, 2])
+def test_intervals_follow_a_calm_or_a_stormy_season(change):
+    rows = autoregressive((4000, 10))
+    rows[3500:] *= change
+    assert ta.Forecaster(seasons=None).backtest(rows)["coverage"].item() == pytest.approx(0.9, abs=0.05)
+    model = ta.Forecaster(seasons=None).fit(rows[:3600]).partial_fit(rows[3600:])
+    lower, upper = model.predict_interval(600)
+    assert (upper - lower)[0].mean() == pytest.approx(2 * 1.645 * change, rel=0.15)
+    # Far ahead, the season is over.
+    assert (upper - lower)[-1].mean() == pytest.approx(2 * 1.645 / 0.6, rel=0.2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_wide_noise_is_not_mistaken_for_structure(seed):
+    rows = np.random.default_rng(seed).standard_normal((48, 200))
+    assert np.std(ta.Forecaster(seasons=None).fit(rows).predict(3)) < 0.25
+
+
+@pytest.mark.parametrize("length", [60, 240])
+def test_threads_and_saving_change_no_bit_of_a_wide_forecaster(length, tmp_path):
+    """The shorter history is kept as rows, and the longer as sums."""
+    rows = autoregressive((length + 2, 150, 3))
+    one, three = (ta.Forecaster(rank=4, n_jobs=n_jobs).fit(rows[:length]) for n_jobs in (1, 3))
+    three.save(tmp_path / "model.npz")
+    results = [
+        each.partial_fit(rows[length:]).predict_interval(2) for each in (one, ta.load(tmp_path / "model.npz"))
+    ]
+    np.testing.assert_array_equal(*results)
 
 
 def test_the_backtest_scores_simple_methods_as_plain_code_does():

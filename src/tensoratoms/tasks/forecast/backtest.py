@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tensoratoms.tasks.forecast.intervals import margins
+from tensoratoms.tasks.forecast.intervals import fading, margins, unrest
 from tensoratoms.tasks.forecast.model import Model
 from tensoratoms.tasks.forecast.own import OwnSums, plain_autoregression
 from tensoratoms.tasks.forecast.units import held
@@ -49,7 +49,10 @@ def _forecasts(
 ) -> Iterator[tuple[np.ndarray, int, dict[str, np.ndarray], list[np.ndarray]]]:
     """Yield origins, a step ahead of them, each method's forecasts and our interval."""
     later = history[..., model.n_rows :]
-    past, running = model.filled(model.units.standardise(later)), model.units.before_each(later)
+    standard, running = model.units.standardise(later), model.units.before_each(later)
+    past = model.filled(standard)
+    errors = standard - np.clip(model.one_step(past), *running.standard_limits())
+    unsettled = unrest(model, errors)[..., model.errors.shape[-1] :]
     last, reach = held(history), margins(model, horizon, level)
     coefficients = _autoregression(model, last, history)
     for starts in np.array_split(origins, -(-len(origins) // model.block_length())):
@@ -64,7 +67,8 @@ def _forecasts(
                 before = last[..., now - season + step % season]
                 forecasts["seasonal naive"] = np.where(np.isnan(before), forecasts["last value"], before)
             forecasts["autoregression"] = units.restore(simple)
-            yield starts, step, forecasts, [units.restore(expected + end[..., step, None]) for end in reach]
+            ends = expected + fading(unsettled[..., starts], step) * reach[..., step, None]
+            yield starts, step, forecasts, list(units.restore(ends))
 
 
 def _autoregression(model: Model, last: np.ndarray, history: np.ndarray) -> np.ndarray:

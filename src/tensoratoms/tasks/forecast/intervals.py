@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from tensoratoms.tasks.forecast.model import Model
@@ -10,6 +11,11 @@ from tensoratoms.tasks.forecast.units import observed_mean
 
 # With fewer errors than this in a variable, its tails are taken to be normal.
 _FEW_ERRORS = 100
+_MOST_RUNS = 512
+# Intervals follow the size of the errors over about this many steps, though never wholly, so that a calm
+# spell leaves them some width.
+_UNREST_HALF_LIFE, _TRUST = 64, 0.9
+_CHECKED_STEPS = 8
 
 
 def margins(model: Model, horizon: int, level: float) -> np.ndarray:
@@ -17,6 +23,7 @@ def margins(model: Model, horizon: int, level: float) -> np.ndarray:
 
     An error several steps ahead is a run of one-step errors fed through the model, so past runs are replayed.
     Each series has its own width, and a variable's series share the shape of their distribution.
+    This is for a time of ordinary `unrest`, by which the margins are to be multiplied.
     """
     errors, counts = _without_gaps(model.errors.astype(float))
     tail = (1 + level) / 2
@@ -24,7 +31,9 @@ def margins(model: Model, horizon: int, level: float) -> np.ndarray:
     caution = stdtrit(np.maximum(counts, 3), tail) / ndtri(tail)
     few = counts.sum(axis=1, keepdims=True) < _FEW_ERRORS
     result = np.empty((2, *errors.shape[:2], horizon))
-    for step, moves in enumerate(_replays(model, errors, horizon)):
+    before = unrest(model)
+    for step, (starts, moves) in enumerate(_replays(model, errors, horizon, _MOST_RUNS)):
+        moves = moves / fading(before[..., starts], step)
         width = np.abs(moves).mean(axis=-1, keepdims=True)
         shapes = moves / np.where(width > 0, width, np.nan)
         for variable, shape in enumerate(shapes):
@@ -35,12 +44,69 @@ def margins(model: Model, horizon: int, level: float) -> np.ndarray:
             else:
                 ends = np.quantile(shape, [1 - tail, tail])
             result[:, variable, :, step] = ends[:, None] * (width * caution)[variable, :, 0]
+    if model.stretch is not None:
+        steps = np.minimum(np.arange(horizon), model.stretch.shape[-1] - 1)
+        # What a short history got wrong is put right by the rows that follow.
+        result *= 1 + model.stretch[..., steps] / model.n_rows
     return np.stack([np.minimum(result[0], 0), np.maximum(result[1], 0)])
 
 
-def _replays(model: Model, errors: np.ndarray, horizon: int) -> Iterator[np.ndarray]:
+def unrest(model: Model, later: np.ndarray | None = None) -> np.ndarray:
+    """The size of each variable's recent errors, against their usual size: (variable, 1, n + 1).
+
+    It is given before each of the model's errors and any `later` ones, and after the last.
+    """
+    usual = observed_mean(np.abs(model.errors), -1)
+    errors = model.errors if later is None else np.dstack([model.errors, later])
+    sizes = np.nan_to_num(observed_mean(np.abs(errors) / np.where(usual > 0, usual, np.nan), 1), nan=1)
+    # One wild reading must not widen the intervals for weeks.
+    sizes = np.pad(np.minimum(sizes[:, 0].T, 10), [(1, 0), (0, 0)], constant_values=1)
+    recent = pd.DataFrame(sizes).ewm(halflife=_UNREST_HALF_LIFE, adjust=False).mean().to_numpy()
+    return 1 + _TRUST * (recent.T[:, None] - 1)
+
+
+def fading(unrest: np.ndarray, step: int | np.ndarray) -> np.ndarray:
+    """What is left of the unrest at a forecast's start, `step` steps later."""
+    return 1 + (unrest - 1) * 0.5 ** (step / _UNREST_HALF_LIFE)
+
+
+def error_growth(model: Model, past: np.ndarray, readings: np.ndarray) -> np.ndarray:
+    """The mean size of the errors on unlearned `readings`, by step: (variable, location, step)."""
+    length = readings.shape[-1]
+    horizon = min(_CHECKED_STEPS, length * 2 // 3)
+    readings = np.pad(readings, [(0, 0), (0, 0), (0, horizon)], constant_values=np.nan)
+    origins = np.arange(length)
+    paths = enumerate(model.roll(past, origins, horizon))
+    return np.dstack(
+        [observed_mean(np.abs(readings[..., origins + step] - path), -1) for step, path in paths]
+    )
+
+
+def stretch_for(model: Model, actual: np.ndarray) -> np.ndarray:
+    """How much faster `actual` errors grew with the step than replayed ones do, times the rows seen.
+
+    A replay trusts the model's coefficients. From a short history they are off, and most often they
+    forget too soon. Returns (variable, 1, step).
+    """
+    errors, horizon = _without_gaps(model.errors.astype(float))[0], actual.shape[-1]
+    runs = _replays(model, errors, horizon, 32)
+    replayed = np.dstack([np.abs(moves).mean(axis=-1) for _, moves in runs])
+    ratios = observed_mean(actual / np.where(replayed > 0, replayed, np.nan), 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        excess = np.nan_to_num(np.log(ratios / ratios[..., :1]), posinf=0, neginf=0)
+    # One power of the step is fitted for each variable, and drawn halfway to that of all.
+    steps = np.log1p(np.arange(horizon))
+    power = (excess @ steps / (steps @ steps))[..., None]
+    power = np.clip((power + power.mean()) / 2, 0, 0.5)
+    return np.expm1(power * steps) * model.n_rows
+
+
+def _replays(
+    model: Model, errors: np.ndarray, horizon: int, most: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield, for each step, where in `errors` at most `most` runs started, and how far they have moved."""
     n_errors = errors.shape[-1]
-    n_runs = int(np.clip(model.block_length(), min(32, n_errors), min(512, n_errors)))
+    n_runs = int(np.clip(model.block_length(), min(32, n_errors), min(most, n_errors)))
     rng = np.random.default_rng(0)
     # Evenly spaced starts could all fall on one phase of a season.
     starts = rng.permutation(n_errors)[:n_runs]
@@ -51,11 +117,11 @@ def _replays(model: Model, errors: np.ndarray, horizon: int) -> Iterator[np.ndar
             starts[:] = rng.permutation(n_errors)[:n_runs]
         return errors[..., (starts + step) % n_errors]
 
-    yield errors
+    yield np.arange(n_errors), errors
     runs = model.roll(model.recent, np.zeros(n_runs, int), horizon, shocks)
     if horizon > 1:
         next(runs)
-        yield from runs
+        yield from ((starts, moves) for moves in runs)
 
 
 def _without_gaps(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

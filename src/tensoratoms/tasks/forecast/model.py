@@ -22,7 +22,7 @@ _TILE_VALUES = 60_000
 @dataclass
 class Model:
     """`recent` holds the last `terms.depth` rows with their gaps filled, `was_read` which were no gaps,
-    and `errors` the last one-step errors.
+    and `errors` the last one-step errors. `stretch` widens the later steps' intervals after a short history.
 
     A `past` is `recent` followed by newer filled rows: its column `depth + k` is the row `n_rows + k`.
     """
@@ -39,6 +39,7 @@ class Model:
     n_rows: int
     warm_up: int
     decay: float
+    stretch: np.ndarray | None = None
 
     def visit_terms(
         self, past: np.ndarray, rows: slice, visit: Callable[[slice, slice, np.ndarray], None]
@@ -92,7 +93,7 @@ class Model:
         )
 
     def expect(self, lagged: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The forecasts of these newer rows, from the (variable, location, used lag, n) readings before each."""
+        """The forecasts of these newer rows, from their (variable, location, used lag, n) readings."""
         newest = lagged[:, :, : self.terms.lags]
         means = newest.sum(axis=1, keepdims=True) / lagged.shape[1] if lagged.shape[1] > 1 else None
         expected = (self.coefficients[:, :, None] @ self.terms(lagged, means, self.n_rows + rows))[:, :, 0]

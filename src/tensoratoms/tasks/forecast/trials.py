@@ -39,7 +39,10 @@ class Trials:
 
     def __init__(self, earlier: np.ndarray, later: np.ndarray, weights: np.ndarray, choices: Choices) -> None:
         (n_variables, width, length), roots = earlier.shape, np.sqrt(weights)[:, None]
-        size = min(width, length)
+        # Series were centred on all rows, so the sum of the earlier ones gives away that of the later.
+        # A coupling with more predictors than rows would find that out, and seem to forecast pure noise.
+        self.centre = earlier @ weights[:, None] / (weights.sum() or 1)
+        earlier, later, size = earlier - self.centre, later - self.centre, min(width, length)
         self.spectrum = np.empty((n_variables, size))
         self.mixing, self.right = np.empty((n_variables, length, size)), np.empty((n_variables, size, width))
 
@@ -84,7 +87,10 @@ class Trial:
 
     def predict(self, predictors: np.ndarray) -> np.ndarray:
         """The forecasts of the best coupling of full rank."""
-        scaled = products(self._trials.right, predictors) / (self._trials.spectrum + self.ridge)[..., None]
+        trials = self._trials
+        scaled = (
+            products(trials.right, predictors - trials.centre) / (trials.spectrum + self.ridge)[..., None]
+        )
         return self._smooth(products(self._left, scaled), self.weight, -1)
 
     def rank_and_ridge(self) -> tuple[Any, float]:

@@ -5,12 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from tensoratoms.tasks.forecast.coupling import Coupling
+from tensoratoms.tasks.forecast.intervals import error_growth, stretch_for
 from tensoratoms.tasks.forecast.low_rank import LowRank, mode_ranks
 from tensoratoms.tasks.forecast.model import BLOCK_VALUES, Model
 from tensoratoms.tasks.forecast.own import OwnSums, solve_own, tune_own
 from tensoratoms.tasks.forecast.terms import Terms
 from tensoratoms.tasks.forecast.trials import Choices, Trial, Trials
 from tensoratoms.tasks.forecast.units import Units, held, observed_mean
+
+# Up to this many rows, the coefficients are too uncertain for intervals to rest on them alone.
+_SHORT_HISTORY = 256
 
 
 def first_model(readings: np.ndarray, terms: Terms, decay: float, choices: Choices) -> Model:
@@ -41,8 +45,12 @@ def first_model(readings: np.ndarray, terms: Terms, decay: float, choices: Choic
         model = _with_coupling(model, past, readings, split, choices)
     model.learn_coupling(past[..., : terms.depth + split], readings[..., :split], afresh=True)
     fitted = replace(model, n_rows=0).errors_on(past[..., : terms.depth + split], readings[..., :split])
+    growth = None
+    if 15 <= len(read) <= _SHORT_HISTORY:
+        growth = error_growth(model, past[..., split:], readings[..., split:])
     model.update(readings[..., split:], afresh=True)
     model.keep_errors(_widened(fitted[..., warm_up:], model.errors), model.errors)
+    model.stretch = None if growth is None else stretch_for(model, growth)
     return model
 
 
