@@ -39,7 +39,7 @@ def main() -> None:
     if unknown := set(arguments.races) - set(RACES):
         parser.error(f"no race is named {', '.join(sorted(unknown))}")
     print("| case | tensoratoms | peer | peer's result | speed-up | note |\n|---|---|---|---|---|---|")
-    for name in arguments.races or RACES:
+    for name in arguments.races or [name for name in RACES if name != "papers"]:  # It repeats others.
         for result in RACES[name](arguments.data):
             print(_row(result), flush=True)
 

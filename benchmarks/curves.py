@@ -44,15 +44,19 @@ def fitting(model: Any, samples: Any) -> Learner:
     return lambda report: model.set_params(callback=lambda step: report(step.model.factors_)).fit(samples)
 
 
-def draw(name: str, panels: dict[str, dict[str, Curve]], measure: str) -> Path:
+def plot_path(name: str) -> Path:
+    folder = Path(__file__).parent / "results"
+    folder.mkdir(exist_ok=True)
+    return folder / f"{name}.png"
+
+
+def draw(name: str, panels: dict[str, dict[str, Curve]], measure: str) -> None:
     """Save a plot with one panel for each case, in which a method keeps its colour."""
     from matplotlib.figure import Figure
 
     from tensoratoms.report.style import COLORS, styled
 
     methods = list(dict.fromkeys(method for curves in panels.values() for method in curves))
-    path = Path(__file__).parent / "results" / f"{name}.png"
-    path.parent.mkdir(exist_ok=True)
     with styled():
         figure, lines = Figure(figsize=(max(7.5, 4 * len(panels)), 4), layout="constrained"), {}
         for axes, (title, curves) in zip(
@@ -67,5 +71,4 @@ def draw(name: str, panels: dict[str, dict[str, Curve]], measure: str) -> Path:
         figure.legend(
             lines.values(), lines.keys(), loc="outside lower center", ncols=5 if len(panels) > 1 else 2
         )
-        figure.savefig(path, dpi=130)
-    return path
+        figure.savefig(plot_path(name), dpi=130)

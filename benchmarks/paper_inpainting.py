@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import tensoratoms as ta
+from benchmarks.curves import plot_path
 from benchmarks.race import Result, race
 from benchmarks.restoration import psnr, scattered
 from tensoratoms.io.image import read_image
@@ -59,6 +60,4 @@ def paper_inpainting(data: Path) -> Iterator[Result]:
         axes.set(title=f"{title} ({penalty})", xlabel="rank", xticks=RANKS)
     panels[0].set_ylabel("PSNR (dB), House, 50% missing")
     panels[1].legend(frameon=False, loc="lower right")
-    folder = Path(__file__).parent / "results"
-    folder.mkdir(exist_ok=True)
-    figure.savefig(folder / "paper-inpainting.png", dpi=110)
+    figure.savefig(plot_path("paper-inpainting"), dpi=110)

@@ -99,30 +99,41 @@ def _compare(
         yield Result(label, name, *times, f"{mine:.2f} dB", f"{theirs:.2f} dB", f"{mine - theirs:+.2f} dB")
 
 
+MASKS = {
+    "50% missing": lambda shape: scattered(shape, 0.5),
+    "80% missing": lambda shape: scattered(shape, 0.8),
+    "text overlay": lambda shape: np.broadcast_to(_text(shape[-2:]), shape),
+}
+
+
+def _inpainted(label: str, images: dict[str, np.ndarray], kind: str) -> Iterator[Result]:
+    def damage(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        missing, damaged = MASKS[kind](image.shape if _is_video(image) else image.shape[:2]), image.copy()
+        damaged[missing] = 0
+        return damaged, missing
+
+    return _compare(f"inpaint {label}, {kind}", images, damage, ta.inpaint, _fsr, "OpenCV FSR (fast)")
+
+
 @race("inpaint")
 def inpaint(data: Path) -> Iterator[Result]:
-    def masked_by(make: Callable) -> Callable:
-        def damage(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            missing, damaged = make(image.shape if _is_video(image) else image.shape[:2]), image.copy()
-            damaged[missing] = 0
-            return damaged, missing
+    for kind in ("50% missing", "80% missing"):
+        yield from _inpainted("Set12", _set12(data), kind)
 
-        return damage
 
-    masks = {
-        "50% missing": lambda shape: scattered(shape, 0.5),
-        "80% missing": lambda shape: scattered(shape, 0.8),
-        "text overlay": lambda shape: np.broadcast_to(_text(shape[-2:]), shape),
-    }
-    for label, images in {
-        "Set12": _set12(data),
-        "colour photos": _colour(data),
-        "video": _video(data),
-    }.items():
-        for kind, make in masks.items():
-            yield from _compare(
-                f"inpaint {label}, {kind}", images, masked_by(make), ta.inpaint, _fsr, "OpenCV FSR (fast)"
-            )
+@race("inpaint-kinds")
+def inpaint_kinds(data: Path) -> Iterator[Result]:
+    """Text, colour and video, on crops and a few frames: the peer would take many minutes on the whole."""
+    grey = {name: image[:256, :256] for name, image in _set12(data).items() if name not in TUNED}
+    yield from _inpainted("the top left 256x256 of the 6 untuned pictures of Set12", grey, "text overlay")
+    colour = {name: photo[128:, 128:] for name, photo in _colour(data).items()}
+    video = {name: frames[:6] for name, frames in _video(data).items()}
+    for label, images in [
+        ("rows and columns 128 to 383 of 2 colour photos", colour),
+        ("frames 200 to 205 of the cockatoo, grey, at a quarter of the width", video),
+    ]:
+        for kind in MASKS:
+            yield from _inpainted(label, images, kind)
 
 
 @race("denoise")

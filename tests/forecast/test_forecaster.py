@@ -171,7 +171,7 @@ def test_intervals_follow_a_calm_or_a_stormy_season(change):
     lower, upper = model.predict_interval(600)
     assert (upper - lower)[0].mean() == pytest.approx(2 * 1.645 * change, rel=0.15)
     # Far ahead, the season is over.
-    assert (upper - lower)[-1].mean() == pytest.approx(2 * 1.645 / 0.6, rel=0.2)
+    assert (upper - lower)[-1].mean() == pytest.approx(2 * 1.645 * rows.std(), rel=0.15)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -1,14 +1,13 @@
 """Patches of an array as a lazy source, and the array put together again from its patches."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
 from math import prod
 from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
 
-from tensoratoms.kernels.jit import kernel
+from tensoratoms.kernels.boxes import blend_boxes, gather_boxes
 from tensoratoms.sources.arrays import ArraySource, as_source
 from tensoratoms.sources.base import Axis, Source
 
@@ -139,9 +138,18 @@ class Patches(Source):
     def corners(self, indices: np.ndarray | None = None) -> np.ndarray:
         """The first index along each axis of the array, with one row per patch."""
         indices = np.arange(len(self)) if indices is None else np.asarray(indices, np.int64)
+        if len(indices) and not 0 <= indices.min() <= indices.max() < len(self):
+            raise IndexError(
+                f"There are {len(self)} patches; got indices {indices.min()} to {indices.max()}."
+            )
         positions = indices if self._drawn is None else self._drawn[indices]
-        steps = np.stack(np.unravel_index(positions, self.grid_shape), axis=1)
-        return np.minimum(steps * self._strides, self._last)
+        corners = np.zeros((len(self.grid_shape), len(positions)), np.int64)
+        for axis in np.flatnonzero(self._last)[::-1]:
+            # NumPy divides by a scalar several times as fast as it takes a remainder.
+            outer = positions // self.grid_shape[axis]
+            steps, positions = positions - outer * self.grid_shape[axis], outer
+            np.minimum(steps * self._strides[axis], self._last[axis], out=corners[axis])
+        return corners.T
 
     def chunk_starts(self) -> np.ndarray | None:
         if self._band_rows > self._last[0]:
@@ -164,6 +172,8 @@ class Patches(Source):
 
     def take(self, indices: np.ndarray) -> np.ndarray:
         corners = self.corners(indices)
+        if self._band_rows >= len(self.whole):
+            return self._cut(0, corners)
         bands = corners[:, 0] // self._band_rows
         if len(bands) and bands.min() == bands.max():
             return self._cut(int(bands[0]), corners)
@@ -179,7 +189,7 @@ class Patches(Source):
             stop = min(first + self._band_rows + self._box[0] - 1, len(self.whole))
             self._band = band, np.ascontiguousarray(self.whole.read(first, stop), self.dtype)
         corners[:, 0] -= first
-        return _gather(self._band[1], corners, self._box).reshape(-1, *self.sample_shape)
+        return gather_boxes(self._band[1], corners, self._box).reshape(-1, *self.sample_shape)
 
     def reassemble(self, patches: Any) -> np.ndarray:
         """Put patches back where they came from, and average them where they overlap.
@@ -209,9 +219,7 @@ class Patches(Source):
                 continue
             mean, count = extended(corners[:, 0].max() + self._box[0])
             corners[:, 0] -= emitted
-            starts, length = _runs(mean.shape, corners, self._box)
-            runs = np.array(piece, np.float64, order="C").reshape(-1, length)
-            _blend(mean.reshape(-1), count.reshape(-1), runs, starts.ravel())
+            blend_boxes(mean, count, corners, self._box, piece)
             if self._drawn is None and (ready := int(corners[-1, 0])):
                 yield np.where(count[:ready], mean[:ready], np.nan).astype(dtype)
                 mean, count, emitted = mean[ready:], count[ready:], emitted + ready
@@ -223,37 +231,13 @@ class Patches(Source):
 
 def _walk(grid_shape: tuple[int, ...], count: int, generator: np.random.Generator) -> np.ndarray:
     """A free walk folded into the grid, which makes every position equally likely in the long run."""
-    moved = generator.choice(np.flatnonzero(np.array(grid_shape) > 1).tolist() or [0], count)
-    signs = generator.integers(2, size=count) * 2 - 1
+    sizes = [size for size in grid_shape if size > 1] or [1]
+    # Move 2k goes down along axis k, and move 2k + 1 up.
+    moves = generator.integers(2 * len(sizes), size=count, dtype=np.int8)
     positions = np.zeros(count, np.int64)
-    for axis, size in enumerate(grid_shape):
-        free = (generator.integers(size) + np.cumsum(signs * (moved == axis))) % (2 * size)
+    for axis, size in enumerate(sizes):
+        signs = (moves == 2 * axis + 1).view(np.int8) - (moves == 2 * axis).view(np.int8)
+        free = generator.integers(size) + np.cumsum(signs, dtype=np.int64)
+        free -= free // (2 * size) * (2 * size)
         positions = positions * size + np.minimum(free, 2 * size - 1 - free)
     return positions
-
-
-def _runs(shape: tuple[int, ...], corners: np.ndarray, box: tuple[int, ...]) -> tuple[np.ndarray, int]:
-    """Where each contiguous run of each patch starts in the flattened array, and the length of a run."""
-    steps = np.array([prod(shape[axis + 1 :]) for axis in range(len(shape))])
-    last_cut = max((axis for axis in range(len(shape)) if box[axis] < shape[axis]), default=0)
-    offsets = np.array(list(product(*map(range, box[:last_cut]))), np.int64) @ steps[:last_cut]
-    return (corners @ steps)[:, None] + offsets, prod(box[last_cut:])
-
-
-def _gather(array: np.ndarray, corners: np.ndarray, box: tuple[int, ...]) -> np.ndarray:
-    starts, length = _runs(array.shape, corners, box)
-    # Seen as overlapping records, a run costs one copy instead of one per value.
-    runs = np.ndarray(array.size - length + 1, f"V{length * array.itemsize}", array, 0, (array.itemsize,))
-    return runs[starts.ravel()].view(array.dtype)
-
-
-@kernel
-def _blend(mean: np.ndarray, count: np.ndarray, runs: np.ndarray, starts: np.ndarray) -> None:
-    """A running mean, which unlike a sum and a division is exact when all its terms are equal."""
-    for run in range(len(starts)):
-        means, counts = mean[starts[run] :], count[starts[run] :]
-        for entry in range(runs.shape[1]):
-            value = runs[run, entry]
-            if value == value:
-                counts[entry] += 1
-                means[entry] += (value - means[entry]) / counts[entry]

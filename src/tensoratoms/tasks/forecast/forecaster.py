@@ -130,7 +130,7 @@ class Forecaster(BaseEstimator):
             return first_model(readings, terms, decay, choices_for(self, readings, layout))
 
     def partial_fit(self, rows: Any, y: None = None) -> Self:
-        """Learn from the rows that follow, at a cost that does not depend on how many came before.
+        """Learn from the rows that follow, at a cost that stays bounded however many came before.
 
         Labels are matched by name. A time that was already seen is not learned again, though its values
         replace the old ones as a starting point for forecasts. The first call is `fit`.

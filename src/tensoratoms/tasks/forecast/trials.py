@@ -145,4 +145,7 @@ class Trial:
 
 
 def _leading(matrix: np.ndarray, rank: int) -> np.ndarray:
+    """The leading left singular vectors: exact if they are short, and otherwise randomised."""
+    if len(matrix) <= 2 * _RANKS[-1]:
+        return np.linalg.eigh(matrix @ matrix.T)[1][:, ::-1][:, : min(rank, matrix.shape[1])]
     return randomized_svd(matrix.astype(np.float32), rank, n_iter=3, random_state=0)[0]

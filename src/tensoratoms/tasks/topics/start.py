@@ -33,7 +33,8 @@ def starting_words(
             words[common, topic] += _strongest_group(excess)
         # Later topics look elsewhere: the more a word weighs here, the less its pairs count.
         weights = words[common, topic] / words[:, topic].max()
-        excess *= np.outer(1 - weights, 1 - weights)
+        excess *= 1 - weights
+        excess *= (1 - weights)[:, None]
     return unit(words)
 
 
