@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 import tensoratoms as ta
 from tensoratoms.solvers.alto import alto_step
 from tensoratoms.tasks.forecast.coupling import Coupling
+from tensoratoms.tasks.forecast.ridge import Sums
 from tensoratoms.tasks.forecast.similarity import roughness
 
 METHODS = ["otl", "alto", "batch"]
@@ -35,7 +36,7 @@ def rmse(forecasts, truth):
     return np.sqrt(np.nanmean((forecasts - truth) ** 2))
 
 
-@pytest.mark.parametrize(("first", "length"), [(3, 7), (5, 50), (20, 50)])
+@pytest.mark.parametrize(("first", "length"), [(3, 6), (5, 50), (20, 50)])
 def test_the_coupling_minimises_the_papers_objective(first, length):
     """From its rows, from sums that took over from rows, and from sums alone."""
     rng = np.random.default_rng(0)
@@ -55,6 +56,17 @@ def test_the_coupling_minimises_the_papers_objective(first, length):
     metric = np.eye(4) + 0.7 * (np.diag(links.sum(1)) - links) / links.sum(1).mean()
     w, z, x = coupling.tensor[:, 0], z[0], x[0]
     np.testing.assert_allclose(metric @ w @ z @ z.T - x @ z.T + 3 * metric @ w, 0, atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [1, 2, 5, 8])
+def test_sums_solve_a_ridge_regression_of_any_width(width):
+    rng = np.random.default_rng(0)
+    z, x, out = rng.standard_normal((width, 9)), rng.standard_normal((600, 9)), np.empty((600, width))
+    sums = Sums(np.zeros((1, width * (width + 1) // 2)), np.zeros((1, 600, width)))
+    sums.added(z[None], x[None], 1).solve(0, 2.0, np.asarray, out)
+    np.testing.assert_allclose(out @ (z @ z.T + 2 * np.eye(width)), x @ z.T, atol=1e-9)
+    with pytest.raises(ValueError, match="do not belong"):
+        Sums(sums.gram[:, 1:], sums.cross).solve(0, 2.0, np.asarray, out)
 
 
 def test_alto_finds_the_factors_of_a_low_rank_tensor():

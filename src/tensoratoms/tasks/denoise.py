@@ -6,10 +6,11 @@ import numpy as np
 
 from tensoratoms.kernels.threads import using_threads
 from tensoratoms.tasks.inpaint import inpaint
+from tensoratoms.tasks.progress import Progress, silent
 from tensoratoms.tasks.restoration.cleaning import clean_tile
 from tensoratoms.tasks.restoration.layout import Layout, Quality, check_quality, real_values, unknown_entries
 from tensoratoms.tasks.restoration.noise import noise_levels
-from tensoratoms.tasks.restoration.tiles import Progress, Region, restore_tiles, silent
+from tensoratoms.tasks.restoration.tiles import Region, restore_tiles
 
 # In standard deviations of the noise: the furthest that a value moves, and the largest that is filtered.
 _LARGEST_CHANGE = 6

@@ -7,10 +7,11 @@ from typing import Any, Literal
 import numpy as np
 
 from tensoratoms.kernels.threads import using_threads
+from tensoratoms.tasks.progress import Progress, silent
 from tensoratoms.tasks.restoration.filling import fill_tile
 from tensoratoms.tasks.restoration.holes import fill
 from tensoratoms.tasks.restoration.layout import Layout, Quality, check_quality, real_values, unknown_entries
-from tensoratoms.tasks.restoration.tiles import Progress, bounds, grown, silent
+from tensoratoms.tasks.restoration.tiles import bounds, grown
 
 _CONTEXT, _CONTEXT_FRAMES = 24, 2
 _FEWEST_TO_JUDGE = 20

@@ -1,7 +1,7 @@
 """Choosing a rank by held-out error, the agreement of restarts and core consistency."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from math import prod
@@ -15,6 +15,7 @@ from tensoratoms.estimators.cp import OnlineCP
 from tensoratoms.estimators.tucker import OnlineTucker
 from tensoratoms.kernels.threads import using_threads
 from tensoratoms.tasks.diagnostics import atom_agreement, core_consistency, span_agreement
+from tensoratoms.tasks.progress import Progress, share_of, silent
 from tensoratoms.tasks.trials import Trial, subset
 
 Rank = int | tuple[int, ...]
@@ -75,7 +76,7 @@ def select_rank(
     *,
     n_restarts: int = 3,
     max_bytes: int = 64 << 20,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> RankSelection:
     """Fit several ranks, and suggest the smallest that predicts hidden entries as well as any sound one.
 
@@ -113,11 +114,11 @@ def select_rank(
     trials = [Trial(samples, generator) for _ in range(n_restarts)]
 
     def fits(rank: Rank, done: int) -> Iterator[Any]:
+        report = share_of(progress or silent, done, len(candidates))
         for index, trial in enumerate(trials):
             settings = {"rank": rank, "random_state": trial.seed, "callback": None, "verbose": False}
             yield trial.fit(clone(estimator).set_params(**settings))
-            if progress is not None:
-                progress((done + (index + 1) / n_restarts) / len(candidates))
+            report((index + 1) / n_restarts)
 
     with using_threads(estimator.n_jobs), warnings.catch_warnings():
         # Wrong ranks converge slowly and some hidden entries cannot be predicted. The table shows both.

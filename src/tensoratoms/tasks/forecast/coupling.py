@@ -64,7 +64,7 @@ class Coupling:
         mix = partial(smoothed, self.roughness, self.similarity_weight, exponent)
 
         def solve_one(variable: int) -> None:
-            self.tensor[:, variable] = self.known.solution(variable, self.ridge, mix)
+            self.known.solve(variable, self.ridge, mix, self.tensor[:, variable])
 
         for_each_variable(solve_one, n_variables, n_locations * width * width)
         if self.low_rank is not None:

@@ -3,12 +3,11 @@
 import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
-from scipy.linalg import lapack
 
 from tensoratoms.kernels.threads import parallel_map, spans
 
@@ -16,6 +15,8 @@ from tensoratoms.kernels.threads import parallel_map, spans
 MOST_AT_ONCE = 4
 # The least ridge, as a share of the largest diagonal entry. It keeps a system definite in spite of rounding.
 _FLOOR = 1e-10
+# Locations that are handled together: enough for full speed, and little to copy.
+_LOCATIONS = 512
 
 Mixing = Callable[[np.ndarray], np.ndarray]
 
@@ -43,7 +44,7 @@ class Rows:
     def added(self, predictors: np.ndarray, targets: np.ndarray, decay: float) -> "Rows | Sums":
         """Fade what is known by `decay`, then add rows."""
         n_variables, width, length = self.predictors.shape
-        if 3 * (length + predictors.shape[2]) > width:
+        if 4 * (length + predictors.shape[2]) > width:
             gram = np.zeros((n_variables, width * (width + 1) // 2))
             sums = Sums(gram, np.zeros((*targets.shape[:2], width)))
             if length:
@@ -54,13 +55,13 @@ class Rows:
             values[..., :length] *= np.sqrt(decay)
         return rows
 
-    def solution(self, variable: int, ridge: float, mix: Mixing) -> np.ndarray:
-        """The (location, width) coefficients for the targets that `mix` makes of this variable's."""
+    def solve(self, variable: int, ridge: float, mix: Mixing, out: np.ndarray) -> None:
+        """Write the (location, width) coefficients for the targets that `mix` makes of this variable's."""
         predictors = self.predictors[variable]
         system = predictors.T @ predictors
         system[np.diag_indices_from(system)] += max(ridge, _FLOOR * system.max(initial=0))
-        inverse = np.linalg.inv(system) @ predictors.T
-        return mix(self.targets[variable]).astype(np.float32) @ inverse.astype(np.float32)
+        inverse = (np.linalg.inv(system) @ predictors.T).astype(np.float32)
+        np.matmul(mix(self.targets[variable]).astype(np.float32), inverse, out=out)
 
 
 @dataclass
@@ -75,34 +76,41 @@ class Sums:
 
     def added(self, predictors: np.ndarray, targets: np.ndarray, decay: float) -> "Sums":
         n_variables, width, length = predictors.shape
-        if self.gram.shape != (n_variables, width * (width + 1) // 2):
-            raise ValueError(f"Sums of shape {self.gram.shape} cannot take rows of {width} predictors.")
-        self.gram = np.require(self.gram, float, ["C", "W"])
+        self._check(width)
 
         def add(variable: int) -> None:
-            rows, gram = np.ascontiguousarray(predictors[variable]), self.gram[variable]
+            rows, gram = np.ascontiguousarray(predictors[variable], float), self.gram[variable]
             _lapack("dsfrk", b"N", b"U", b"T", width, length, 1.0, rows, length, float(decay), gram)
-            self.cross[variable] *= decay
-            self.cross[variable] += targets[variable] @ rows.T
+            for first in range(0, targets.shape[1], _LOCATIONS):
+                cross = self.cross[variable, first : first + _LOCATIONS]
+                cross *= decay
+                cross += targets[variable, first : first + _LOCATIONS] @ rows.T
 
         for_each_variable(add, n_variables, width * width * length)
         return self
 
-    def solution(self, variable: int, ridge: float, mix: Mixing) -> np.ndarray:
-        system, result = self.gram[variable].copy(), np.array(mix(self.cross[variable]), float, order="C")
-        (n_locations, width), diagonal = result.shape, _diagonal(result.shape[1])
+    def solve(self, variable: int, ridge: float, mix: Mixing, out: np.ndarray) -> None:
+        self._check(self.cross.shape[2])
+        system, cross = self.gram[variable].copy(), mix(self.cross[variable])
+        width, diagonal = cross.shape[1], _diagonal(cross.shape[1])
         system[diagonal] += max(ridge, _FLOOR * system[diagonal].max())
         _lapack("dpftrf", b"N", b"U", width, system, 0)
-        _lapack("dpftrs", b"N", b"U", width, n_locations, system, result, width, 0)
-        return result
+        for first in range(0, len(cross), _LOCATIONS):
+            sides = np.array(cross[first : first + _LOCATIONS], float, order="C")
+            _lapack("dpftrs", b"N", b"U", width, len(sides), system, sides, width, 0)
+            out[first : first + _LOCATIONS] = sides
+
+    def _check(self, width: int) -> None:
+        """LAPACK is given bare addresses, and the sums may come from a damaged file."""
+        if self.gram.shape[1:] != (width * (width + 1) // 2,) or self.gram.dtype != float:
+            raise ValueError(f"Sums of shape {self.gram.shape} do not belong to {width} predictors.")
+        self.gram = np.ascontiguousarray(self.gram)
 
 
-@lru_cache(maxsize=4)
 def _diagonal(width: int) -> np.ndarray:
-    """Where the diagonal lies in a packed triangle."""
-    marks, columns = np.zeros(width * (width + 1) // 2, np.float32), np.arange(width)
-    marks[columns * (columns + 3) // 2] = 1
-    return np.flatnonzero(lapack.stpttf(width, marks)[0])
+    """Where the diagonal lies in a packed triangle. Its first half is folded under the second."""
+    half, height, places = width // 2, width | 1, np.arange(width)
+    return places + np.where(places < half, half + 1 + places * height, (places - half) * height)
 
 
 def _lapack(name: str, *arguments: Any) -> None:

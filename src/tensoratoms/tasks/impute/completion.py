@@ -1,7 +1,6 @@
 """`impute` and `complete`: any kind of array in, tile by tile through the search, and the same kind out."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from tensoratoms.kernels.threads import using_threads
 from tensoratoms.tasks.impute.search import EFFORTS, Choice, Effort, Trial, guesswork, search
 from tensoratoms.tasks.impute.tiles import TILE_ENTRIES, Levels, measure_levels, read_block, tiles
+from tensoratoms.tasks.progress import Progress, share_of, silent
 
 # The errors within one long gap are much alike, so it takes this many gaps to measure them.
 _ENOUGH_GAPS = 500
@@ -72,7 +72,7 @@ def complete(
     out: np.ndarray | None = None,
     random_state: int | np.random.Generator | None = 0,
     n_jobs: int | None = None,
-    progress: Callable[[float], None] | None = None,
+    progress: Progress | None = None,
 ) -> Completion:
     """Fill the gaps of a tensor, and measure the fill on known entries that were hidden from it.
 
@@ -112,17 +112,13 @@ def complete(
     filler = _Filler(levels, variable_axis, EFFORTS[quality], np.random.default_rng(random_state))
     with using_threads(n_jobs):
         for done, tile in enumerate(blocks):
-            report = _part(progress or (lambda share: None), done, len(blocks))
+            report = share_of(progress or silent, done, len(blocks))
             block = read_block(data, tile.outer)
             out[tile.target] = filler.fill(
                 block, None if wanted is None else wanted[tile.outer], tile.inner, report
             )
             report(1)
     return filler.result(_like(X, out))
-
-
-def _part(report: Callable[[float], None], done: int, parts: int) -> Callable[[float], None]:
-    return lambda share: report((done + share) / parts)
 
 
 def _as_array(X: Any) -> Any:
@@ -178,7 +174,7 @@ class _Filler:
         block: np.ndarray,
         wanted: np.ndarray | None,
         inner: tuple[slice, ...],
-        report: Callable[[float], None],
+        report: Progress,
     ) -> np.ndarray:
         """The `inner` part of `block`, with its wanted gaps filled."""
         levels, known = self.levels, ~np.isnan(block)
@@ -203,13 +199,13 @@ class _Filler:
         return np.where(gaps, estimate, block)[inner]
 
     def _mean_of_searches(
-        self, values: np.ndarray, known: np.ndarray, gaps: np.ndarray, report: Callable[[float], None]
+        self, values: np.ndarray, known: np.ndarray, gaps: np.ndarray, report: Progress
     ) -> np.ndarray:
         effort, total, done, n_gaps = self.effort, np.zeros_like(values), 0, 0.0
         # Further searches are for the error's sake, so together they cost no more than one whole tile.
         most = max(effort.repeats, min(effort.most_repeats, TILE_ENTRIES // values.size))
         while done < effort.repeats or (done < most and n_gaps < _ENOUGH_GAPS):
-            shown = _part(report, done, effort.repeats) if done < effort.repeats else lambda share: None
+            shown = share_of(report, done, effort.repeats) if done < effort.repeats else silent
             trial = search(values, known, gaps, self.axis, effort, self.rng, shown)
             total += trial.estimate
             self._count(trial)

@@ -1,6 +1,5 @@
 """Completing one tensor in memory: hide some entries, refine a model until they stop improving, refit."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
 from math import prod
@@ -11,6 +10,7 @@ import numpy as np
 from tensoratoms.tasks.impute.holdout import gap_extent, gap_shape, like_gaps, scattered
 from tensoratoms.tasks.impute.model import GaussianTucker, refine
 from tensoratoms.tasks.impute.naive import NaiveFill, fill_slices, is_smooth, naive_fill
+from tensoratoms.tasks.progress import Progress
 
 
 class Effort(NamedTuple):
@@ -80,7 +80,7 @@ def search(
     variable_axis: int | None,
     effort: Effort,
     rng: np.random.Generator,
-    report: Callable[[float], None],
+    report: Progress,
 ) -> Trial:
     """Estimate `values`, which is centred and zero where it is not `known`, for the sake of its `gaps`."""
     patch = gap_shape(gaps, known)

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from tensoratoms.kernels.wiener import Filter, filter_groups, workspace
+from tensoratoms.tasks.progress import Progress
 from tensoratoms.tasks.restoration.canvas import Canvas, Patch, Search, padded
 from tensoratoms.tasks.restoration.channels import principal_channels
 from tensoratoms.tasks.restoration.layout import MOST_COLOURS, Quality
-from tensoratoms.tasks.restoration.tiles import Progress
 
 # Rounds after the first, the spacing of reference patches, and the width of the search.
 _EFFORT = {"fast": (4, 6, 32), "balanced": (8, 4, 64), "best": (10, 3, 80)}

@@ -9,9 +9,10 @@ from sklearn.base import clone
 from tensoratoms.estimators.base import OnlineDictionary
 from tensoratoms.estimators.tucker import OnlineTucker
 from tensoratoms.sources.patches import patches
+from tensoratoms.tasks.progress import Progress, silent
 from tensoratoms.tasks.restoration.holes import fill
 from tensoratoms.tasks.restoration.layout import Quality
-from tensoratoms.tasks.restoration.tiles import Progress, Region, restore_tiles, silent
+from tensoratoms.tasks.restoration.tiles import Region, restore_tiles
 
 _SIDE, _CHANNEL_RANK = 8, 6
 # More nonnegative atoms than these turn into single pixels, which say nothing of their neighbours.

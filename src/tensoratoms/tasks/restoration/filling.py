@@ -8,10 +8,10 @@ import numpy as np
 
 from tensoratoms.kernels.kriging import krige_groups, workspace
 from tensoratoms.kernels.simd import aligned_zeros
+from tensoratoms.tasks.progress import Progress, share_of
 from tensoratoms.tasks.restoration.canvas import Canvas, Patch, Search, Shape, padded
 from tensoratoms.tasks.restoration.channels import principal_channels
 from tensoratoms.tasks.restoration.layout import MOST_COLOURS, Quality
-from tensoratoms.tasks.restoration.tiles import Progress, share_of
 
 # Rounds when few and when all entries are missing, and the references' spacing as a share of a patch.
 _EFFORT = {"fast": (3, 8, 0.9), "balanced": (7, 25, 0.75), "best": (13, 40, 0.5)}

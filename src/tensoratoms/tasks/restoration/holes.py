@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.ndimage import correlate1d
 
+from tensoratoms.tasks.progress import Progress
 from tensoratoms.tasks.restoration.channels import pixel_rows
 from tensoratoms.tasks.restoration.pyramid import SPACE, double, halve, smooth_fill
-from tensoratoms.tasks.restoration.tiles import Progress, Region, restore_tiles
+from tensoratoms.tasks.restoration.tiles import Region, restore_tiles
 
 # (start, missing, progress) -> estimate, on values that span about 1
 Refine = Callable[[np.ndarray, np.ndarray, Progress], np.ndarray]

@@ -6,8 +6,9 @@ from math import isqrt
 
 import numpy as np
 
+from tensoratoms.tasks.progress import Progress, share_of
+
 Region = tuple[slice, ...]
-Progress = Callable[[float], object]
 
 _ENTRIES = 1 << 23
 _SIDES = 64, 1024
@@ -15,15 +16,6 @@ _FRAMES = 16
 # For each axis: the context that a tile sees on both sides, and how far it fades into the tile before it.
 _HALO = (24, 2, 0, 24)
 _FADE = (16, 0, 0, 16)
-
-
-def silent(fraction: float) -> None:
-    """The progress report that nobody reads."""
-
-
-def share_of(progress: Progress, part: int, parts: int) -> Progress:
-    """The report for one of several equal parts of a job."""
-    return lambda fraction: progress((part + fraction) / parts)
 
 
 def bounds(wanted: np.ndarray) -> Region | None:

@@ -1,6 +1,6 @@
 """`DynamicTopics`: dated texts in, tables out."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from numbers import Integral
 from typing import Any
 
@@ -15,6 +15,7 @@ from tensoratoms.files import PathLike
 from tensoratoms.io.dates import parse_dates
 from tensoratoms.kernels.threads import using_threads
 from tensoratoms.solvers.quadratic import solve_rows
+from tensoratoms.tasks.progress import Progress, silent
 from tensoratoms.tasks.topics.events import find_bursts, time_bins
 from tensoratoms.tasks.topics.factorize import METHODS, Factors, pair_strength
 from tensoratoms.tasks.topics.timeline import PERIODS, describe_topics
@@ -89,7 +90,7 @@ class DynamicTopics(TransformerMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(
-        self, texts: Iterable[str | None], dates: Any, *, progress: Callable[[float], None] | None = None
+        self, texts: Iterable[str | None], dates: Any, *, progress: Progress | None = None
     ) -> "DynamicTopics":
         """Learn topics. `dates` holds one date, date text or plain year per text, in any order."""
         self._check_settings()
@@ -124,7 +125,7 @@ class DynamicTopics(TransformerMixin, BaseEstimator):
             first = np.flatnonzero(~fingerprints.duplicated())
             corpus = rows[first], bins[first]
             bursts = find_bursts(*corpus, self.n_topics // 2)
-            factors = METHODS[self.method](*corpus, self.n_topics, bursts, rng, progress or (lambda _: None))
+            factors = METHODS[self.method](*corpus, self.n_topics, bursts, rng, progress or silent)
             typical = [first[clearest] for clearest in _clearest(*corpus, factors)]
             codes = _encode(rows, factors.words)
         state = describe_topics(factors, codes, bins, when[used], typical, self.period)

@@ -1,6 +1,5 @@
 """Nonnegative CP of the two tensors that dated documents make. Neither tensor is ever formed."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.sparse import csr_array
 
 from tensoratoms.solvers.quadratic import solve_rows
+from tensoratoms.tasks.progress import Progress
 from tensoratoms.tasks.topics.events import Burst, membership
 from tensoratoms.tasks.topics.start import starting_words, unit
 
@@ -53,7 +53,7 @@ def cooccurrence(
     n_topics: int,
     bursts: list[Burst],
     rng: np.random.Generator,
-    report: Callable[[float], None],
+    report: Progress,
 ) -> Factors:
     """Symmetric CP of time x word x word.
 
@@ -104,7 +104,7 @@ def documents(
     n_topics: int,
     bursts: list[Burst],
     rng: np.random.Generator,
-    report: Callable[[float], None],
+    report: Progress,
 ) -> Factors:
     """CP of time x word x document, whose slice k holds the k-th document, in random order, of every bin."""
     order = np.lexsort((rng.random(len(bins)), bins))
