@@ -1,3 +1,5 @@
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from tensoratoms.tasks.impute import tiles
 from tensoratoms.tasks.impute.bases import LONG, Basis, expand, project
 from tensoratoms.tasks.impute.holdout import gap_extent, gap_shape, like_gaps
-from tensoratoms.tasks.impute.model import GaussianTucker
+from tensoratoms.tasks.impute.model import GaussianTucker, refine
 from tensoratoms.tasks.impute.naive import NaiveFill, naive_fill
 
 rng = np.random.default_rng
@@ -97,3 +99,12 @@ def test_tiles_cover_every_entry_once(shape, whole):
         assert numbers[tile.target].size <= 300
         assert whole is None or len(numbers[tile.target]) == shape[0]
     assert (covered == 1).all()
+
+
+def test_a_cycle_is_found_after_a_very_cautious_start():
+    cycle = np.sin(np.arange(1200) * 2 * np.pi / 24)
+    values = (rng(0).normal(size=(20, 1)) * cycle + 0.1 * rng(1).normal(size=(20, 1200))).astype(np.float32)
+    known = rng(2).random(values.shape) < 0.8
+    rounds = refine(values, known, np.flatnonzero(~known), values * known, caution=1e5, steps=2)
+    estimate = list(islice(rounds, 24))[-1][1]
+    assert np.std((estimate - values)[~known]) < 0.15

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.linalg import subspace_angles
 
-from tensoratoms.tasks.diagnostics import atom_agreement, core_consistency, span_agreement
+from tensoratoms.tasks.select.diagnostics import atom_agreement, core_consistency, span_agreement
 
 
 def random_factors(sizes, rank, seed=0):

@@ -6,8 +6,8 @@ from PIL import Image
 
 import tensoratoms as ta
 from tensoratoms.sources.base import Source
-from tensoratoms.tasks.select import suggest
-from tensoratoms.tasks.trials import Trial, subset
+from tensoratoms.tasks.select.selection import suggest
+from tensoratoms.tasks.select.trials import Trial, subset
 
 CP, TUCKER = ta.OnlineCP(random_state=0), ta.OnlineTucker(random_state=0)
 

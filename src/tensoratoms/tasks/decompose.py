@@ -8,10 +8,10 @@ import numpy as np
 
 from tensoratoms.estimators.cp import OnlineCP
 from tensoratoms.estimators.tucker import OnlineTucker
-from tensoratoms.models.base import column_norms
 from tensoratoms.sources.arrays import ArraySource, as_source
 from tensoratoms.sources.base import Source, float_type
 from tensoratoms.sources.sparse import SparseSource
+from tensoratoms.tasks.columns import unit
 
 
 def cp(X: Any, rank: int, nonnegative: bool = True, **settings: Any) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -35,11 +35,14 @@ def cp(X: Any, rank: int, nonnegative: bool = True, **settings: Any) -> tuple[np
         model = OnlineCP(rank, constraint="nonnegative" if nonnegative else None, **settings).fit(source)
     factors = model.factors_
     factors.insert(mode, model.transform(source).astype(np.float64))
-    norms = [column_norms(factor) for factor in factors]
-    weights, dtype = np.prod(norms, axis=0), float_type(source.dtype)
+    weights, dtype = (
+        np.prod([np.linalg.norm(factor, axis=0) for factor in factors], axis=0),
+        float_type(source.dtype),
+    )
     order = np.argsort(-weights, kind="stable")
-    unit = [factor / np.where(norm > 0, norm, 1) for factor, norm in zip(factors, norms, strict=True)]
-    return weights[order].astype(dtype), [np.ascontiguousarray(factor[:, order], dtype) for factor in unit]
+    return weights[order].astype(dtype), [
+        np.ascontiguousarray(unit(each)[:, order], dtype) for each in factors
+    ]
 
 
 def tucker(

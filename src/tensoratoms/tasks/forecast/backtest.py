@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tensoratoms.tasks.forecast.intervals import fading, margins, unrest
+from tensoratoms.tasks.forecast.intervals import margins, unrest, unrest_after
 from tensoratoms.tasks.forecast.model import Model
 from tensoratoms.tasks.forecast.own import OwnSums, plain_autoregression
 from tensoratoms.tasks.forecast.units import held
@@ -67,7 +67,7 @@ def _forecasts(
                 before = last[..., now - season + step % season]
                 forecasts["seasonal naive"] = np.where(np.isnan(before), forecasts["last value"], before)
             forecasts["autoregression"] = units.restore(simple)
-            ends = expected + fading(unsettled[..., starts], step) * reach[..., step, None]
+            ends = expected + unrest_after(unsettled[..., starts], step) * reach[..., step, None]
             yield starts, step, forecasts, list(units.restore(ends))
 
 

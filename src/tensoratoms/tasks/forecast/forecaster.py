@@ -12,7 +12,7 @@ from tensoratoms.files import PathLike
 from tensoratoms.kernels.threads import using_threads
 from tensoratoms.sources.base import Source
 from tensoratoms.tasks.forecast.backtest import score
-from tensoratoms.tasks.forecast.intervals import fading, margins, unrest
+from tensoratoms.tasks.forecast.intervals import margins, unrest, unrest_after
 from tensoratoms.tasks.forecast.labelled import labelled
 from tensoratoms.tasks.forecast.layout import Layout
 from tensoratoms.tasks.forecast.model import Model
@@ -207,7 +207,7 @@ class Forecaster(BaseEstimator):
             path = np.concatenate(list(model.roll(model.recent, np.zeros(1, int), horizon)), axis=-1)
             paths = {"forecast": path}
             if level is not None:
-                now = fading(unrest(model)[..., -1:], np.arange(horizon))
+                now = unrest_after(unrest(model)[..., -1:], np.arange(horizon))
                 paths["lower"], paths["upper"] = path + now * margins(model, horizon, level)
         return {name: model.units.restore(values) for name, values in paths.items()}
 

@@ -33,7 +33,7 @@ def margins(model: Model, horizon: int, level: float) -> np.ndarray:
     result = np.empty((2, *errors.shape[:2], horizon))
     before = unrest(model)
     for step, (starts, moves) in enumerate(_replays(model, errors, horizon, _MOST_RUNS)):
-        moves = moves / fading(before[..., starts], step)
+        moves = moves / unrest_after(before[..., starts], step)
         width = np.abs(moves).mean(axis=-1, keepdims=True)
         shapes = moves / np.where(width > 0, width, np.nan)
         for variable, shape in enumerate(shapes):
@@ -65,7 +65,7 @@ def unrest(model: Model, later: np.ndarray | None = None) -> np.ndarray:
     return 1 + _TRUST * (recent.T[:, None] - 1)
 
 
-def fading(unrest: np.ndarray, step: int | np.ndarray) -> np.ndarray:
+def unrest_after(unrest: np.ndarray, step: int | np.ndarray) -> np.ndarray:
     """What is left of the unrest at a forecast's start, `step` steps later."""
     return 1 + (unrest - 1) * 0.5 ** (step / _UNREST_HALF_LIFE)
 

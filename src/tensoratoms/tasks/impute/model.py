@@ -28,6 +28,7 @@ _TRIAL_ROUNDS = (0, 1, 3, 6, 10, 15)
 _LEAST_GAIN = 0.01
 # The weakest bands of a mode go while, together, they would remove less than this share of the error.
 _IDLE_SHARE = 0.01
+_COLLAPSED = 12
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,12 @@ def refine(
         bases = [
             basis.resized(int((2 if basis.learned is None else 1.4) * basis.rank) + 2) for basis in bases
         ]
+        if extra > blur / 2:
+            # Caution can cut all but the first cosines, which would never grow back to a daily cycle.
+            collapsed = [basis.learned is None and basis.rank <= _COLLAPSED for basis in bases]
+            bases = [
+                each.resized(each.size) if lost else each for each, lost in zip(bases, collapsed, strict=True)
+            ]
         model = _shrunk(project(copy, bases), bases, error + extra * share, blur)
         del copy, residual
         model = model.solved(values, known, steps)

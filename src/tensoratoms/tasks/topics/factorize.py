@@ -7,9 +7,10 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.sparse import csr_array
 
 from tensoratoms.solvers.quadratic import solve_rows
+from tensoratoms.tasks.columns import unit
 from tensoratoms.tasks.progress import Progress
 from tensoratoms.tasks.topics.events import Burst, membership
-from tensoratoms.tasks.topics.start import starting_words, unit
+from tensoratoms.tasks.topics.start import starting_words
 
 _SWEEPS = 30
 # The least share of an event's squared weights that lies on the words of its burst.

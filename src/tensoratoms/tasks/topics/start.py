@@ -3,13 +3,10 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from tensoratoms.tasks.columns import unit
 from tensoratoms.tasks.topics.events import Burst
 
 _COMMON_WORDS = 600
-
-
-def unit(columns: np.ndarray) -> np.ndarray:
-    return columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
 
 
 def starting_words(

@@ -14,9 +14,9 @@ from sklearn.base import clone
 from tensoratoms.estimators.cp import OnlineCP
 from tensoratoms.estimators.tucker import OnlineTucker
 from tensoratoms.kernels.threads import using_threads
-from tensoratoms.tasks.diagnostics import atom_agreement, core_consistency, span_agreement
 from tensoratoms.tasks.progress import Progress, share_of, silent
-from tensoratoms.tasks.trials import Trial, subset
+from tensoratoms.tasks.select.diagnostics import atom_agreement, core_consistency, span_agreement
+from tensoratoms.tasks.select.trials import Trial, subset
 
 Rank = int | tuple[int, ...]
 

@@ -8,6 +8,7 @@ from scipy.linalg import orth
 from scipy.optimize import linear_sum_assignment
 
 from tensoratoms.kernels.products import multi_mode_dot
+from tensoratoms.tasks.columns import unit
 
 Factors = Sequence[np.ndarray]
 
@@ -15,14 +16,9 @@ Factors = Sequence[np.ndarray]
 MOST_CORE_ENTRIES = 1 << 22
 
 
-def _unit_columns(factor: np.ndarray) -> np.ndarray:
-    norms = np.linalg.norm(factor, axis=0)
-    return factor.astype(float) / np.where(norms > 0, norms, 1)
-
-
 def atom_agreement(first: Factors, second: Factors) -> float:
     """The mean absolute cosine between two sets of CP atoms, once they are paired in the best way."""
-    cosines = [_unit_columns(a).T @ _unit_columns(b) for a, b in zip(first, second, strict=True)]
+    cosines = [unit(a).T @ unit(b) for a, b in zip(first, second, strict=True)]
     similarity = np.abs(reduce(np.multiply, cosines))
     return float(similarity[linear_sum_assignment(similarity, maximize=True)].mean())
 
@@ -50,7 +46,7 @@ def core_consistency(samples: np.ndarray, codes: np.ndarray, factors: Factors) -
         return np.nan
     # The measure depends on which mode carries each atom's size. Here it is always the codes.
     sizes = reduce(np.multiply, [np.linalg.norm(factor, axis=0) for factor in factors])
-    inverses = [np.linalg.pinv(_unit_columns(factor)).astype(samples.dtype) for factor in factors]
+    inverses = [np.linalg.pinv(unit(factor)).astype(samples.dtype) for factor in factors]
     projected = multi_mode_dot(samples, inverses)
     core = np.tensordot(np.linalg.pinv(codes.astype(float) * sizes), projected, axes=1)
     core[(np.arange(rank),) * order] -= 1
