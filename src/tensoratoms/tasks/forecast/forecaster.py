@@ -12,7 +12,7 @@ from tensoratoms.files import PathLike
 from tensoratoms.kernels.threads import using_threads
 from tensoratoms.sources.base import Source
 from tensoratoms.tasks.forecast.backtest import score
-from tensoratoms.tasks.forecast.intervals import margins
+from tensoratoms.tasks.forecast.intervals import margins, unrest, unrest_after
 from tensoratoms.tasks.forecast.labelled import labelled
 from tensoratoms.tasks.forecast.layout import Layout
 from tensoratoms.tasks.forecast.model import Model
@@ -130,7 +130,7 @@ class Forecaster(BaseEstimator):
             return first_model(readings, terms, decay, choices_for(self, readings, layout))
 
     def partial_fit(self, rows: Any, y: None = None) -> Self:
-        """Learn from the rows that follow, at a cost that does not depend on how many came before.
+        """Learn from the rows that follow, at a cost that stays bounded however many came before.
 
         Labels are matched by name. A time that was already seen is not learned again, though its values
         replace the old ones as a starting point for forecasts. The first call is `fit`.
@@ -207,7 +207,8 @@ class Forecaster(BaseEstimator):
             path = np.concatenate(list(model.roll(model.recent, np.zeros(1, int), horizon)), axis=-1)
             paths = {"forecast": path}
             if level is not None:
-                paths["lower"], paths["upper"] = path + margins(model, horizon, level)
+                now = unrest_after(unrest(model)[..., -1:], np.arange(horizon))
+                paths["lower"], paths["upper"] = path + now * margins(model, horizon, level)
         return {name: model.units.restore(values) for name, values in paths.items()}
 
     @property
