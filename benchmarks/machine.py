@@ -51,7 +51,7 @@ def kernels(data: Path) -> Iterator[Result]:
     )
     cubes, rows = rng.random((3000, 30, 30, 30), np.float32), np.arange(3000)
     flat, factors = cubes.reshape(3000, -1), [np.linalg.qr(rng.random((30, 10))).Q for _ in range(3)]
-    atoms, codes, sums = rng.random((27_000, 20), np.float32), rng.random((3000, 20)), np.zeros((20, 27_000))
+    atoms, codes, sums = rng.random((20, 27_000), np.float32), rng.random((3000, 20)), np.zeros((20, 27_000))
     with using_threads(1):
         bandwidth = cubes.nbytes / timed(partial(row_energies, cubes))[0]
         yield Result("one core", "", note=f"peak {peak / 1e9:.0f} GFLOP/s, reads {bandwidth / 1e9:.0f} GB/s")

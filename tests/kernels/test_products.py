@@ -77,23 +77,24 @@ def test_tucker_statistics(order, rng, dtype, count, project):
     assert sums.energy == pytest.approx(np.vdot(samples, samples), rel=1e-12)
 
 
-@given(generators, dtypes, st.sampled_from([1, 47, 49, 400]), st.sampled_from([1, 70, 1025, 2100]))
-def test_the_products_of_a_cp_step(rng, dtype, count, size):
-    data, rows, rank = (
-        rng.standard_normal((50, size), dtype),
-        rng.integers(50, size=count),
-        rng.integers(1, 40),
-    )
-    atoms, codes, samples = (
-        rng.random((size, rank), dtype),
-        rng.random((count, rank)),
-        data[rows].astype(float),
-    )
-    projections, energy = project_rows(data, rows, atoms)
-    assert_close(projections, samples @ atoms, dtype)
+@given(
+    generators,
+    st.sampled_from([("f4", "f4"), ("f8", "f8"), ("u2", "f4"), ("f4", "f8")]),
+    st.sampled_from([1, 4, 63, 66, 400]),
+    st.sampled_from([1, 70, 1025, 2100, 9001]),
+    st.booleans(),
+)
+def test_the_products_of_a_cp_step(rng, types, count, size, centred):
+    (stored, dtype), rank = map(np.dtype, types), rng.integers(1, 80)
+    data, rows = (100 * rng.random((50, size))).astype(stored), rng.integers(50, size=count)
+    atoms, codes = rng.random((rank, size), dtype), rng.random((count, rank))
+    offset = 100 * rng.random(size * centred, dtype)
+    samples = (data[rows].astype(dtype) - (offset if centred else 0)).astype(float)
+    projections, energy = project_rows(data, rows, atoms, offset)
+    assert_close(projections, samples @ atoms.T, dtype)
     assert_close(energy, (samples**2).sum(axis=1), float)
     sums = np.ones((rank, size))
-    add_weighted_rows(sums, codes, data, rows)
+    add_weighted_rows(sums, codes, data, rows, offset)
     assert_close(sums, 1 + codes.T @ samples, dtype)
 
 

@@ -21,6 +21,8 @@ SLAB_BYTES = 128 << 20
 _SLOW_REPEATS = 16
 # Small samples and chunks are offered in runs of this size, which pays for the call.
 RUN_BYTES = 512 << 10
+# Larger samples come in runs of up to four times that, so that threads can decode them side by side.
+_RUN_SAMPLES = 16
 
 # A module of this package and the function in it, for each suffix.
 READERS = {
@@ -147,8 +149,9 @@ class FileSource(Source):
     def chunk_starts(self) -> np.ndarray:
         if self.axis == 0 and self.stored.restarts is not None:
             return self.stored.restarts
-        chunk_bytes = self._chunk * prod(self.sample_shape) * self.dtype.itemsize
-        run = self._chunk * max(1, RUN_BYTES // chunk_bytes)
+        sample_bytes = prod(self.sample_shape) * self.dtype.itemsize
+        run_bytes = min(max(RUN_BYTES, _RUN_SAMPLES * sample_bytes), 4 * RUN_BYTES)
+        run = self._chunk * max(1, run_bytes // (self._chunk * sample_bytes))
         starts = (
             np.arange(0, len(self), run)[:, None] + np.arange(0, self._chunk, self._slab_length)
         ).ravel()

@@ -9,7 +9,7 @@ import numpy as np
 from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.jit import inner, kernel
 from tensoratoms.kernels.rows import copy_run, dot, scaled_rows
-from tensoratoms.kernels.simd import pointer, scratch
+from tensoratoms.kernels.simd import lanes, load_some, pointer, scratch, splat, store_some
 
 
 def khatri_rao(factors: Sequence[np.ndarray], dtype: Any = np.float64) -> np.ndarray:
@@ -20,6 +20,15 @@ def khatri_rao(factors: Sequence[np.ndarray], dtype: Any = np.float64) -> np.nda
     result = np.empty((prod(sizes), factors[0].shape[1]), dtype)
     _khatri_rao(stacked(factors), np.array(sizes), result, np.empty(result.shape[1], dtype))
     return result
+
+
+def flat_atoms(factors: Sequence[np.ndarray], dtype: Any) -> np.ndarray:
+    """The transpose of `khatri_rao`, in C order: one atom in each row."""
+    atoms = np.ascontiguousarray(factors[-1].T, dtype)
+    for factor in factors[-2::-1]:
+        trailing, atoms = atoms, np.empty((len(atoms), len(factor) * atoms.shape[1]), dtype)
+        _outer_rows(np.ascontiguousarray(factor.T, dtype), trailing, atoms)
+    return atoms
 
 
 def contract_atoms(sums: np.ndarray, factors: Sequence[np.ndarray], mode: int) -> np.ndarray:
@@ -39,6 +48,18 @@ def _khatri_rao(factors: np.ndarray, sizes: np.ndarray, result: np.ndarray, spar
     multiply_out(
         pointer(factors, 0), pointer(sizes, 0), len(sizes), len(spare), pointer(result, 0), pointer(spare, 0)
     )
+
+
+@kernel
+def _outer_rows(left: np.ndarray, right: np.ndarray, result: np.ndarray) -> None:
+    width = right.shape[1]
+    for atom in range(len(left)):
+        for index in range(left.shape[1]):
+            weight, start = splat(left, left[atom, index]), atom * result.shape[1] + index * width
+            for at in range(0, width, lanes(right)):
+                store_some(
+                    result, start + at, width - at, weight * load_some(right, atom * width + at, width - at)
+                )
 
 
 @kernel

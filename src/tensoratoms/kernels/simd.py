@@ -194,13 +194,17 @@ def load_strided(typing: Any, place: Any, index: Any, stride: Any, count: Any) -
     return Vector(place.dtype)(place, index, types.intp, types.intp), emit
 
 
+def emit_prefetch(builder: Any, address: Any) -> None:
+    address = builder.bitcast(address, cgutils.voidptr_t)
+    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
+
+
 @intrinsic
 def prefetch(typing: Any, place: Any, index: Any) -> Any:
     """Ask for the cache line of `place[index]`. Any address is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
-        emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(2), _INT32(1))
+        emit_prefetch(builder, _address(context, builder, signature, arguments))
 
     return types.void(place, index), emit
 
@@ -216,20 +220,19 @@ def splat(typing: Any, like: Any, value: Any) -> Any:
     return vector(like, value), emit
 
 
+def emit_total(builder: Any, value: Any) -> Any:
+    while (half := value.type.count // 2) >= 1:
+        low, high = (ir.VectorType(_INT32, half)(list(range(at, at + half))) for at in (0, half))
+        value = builder.fadd(
+            builder.shuffle_vector(value, value, low), builder.shuffle_vector(value, value, high)
+        )
+    return builder.extract_element(value, _INT32(0))
+
+
 @intrinsic
 def total(typing: Any, vector: Any) -> Any:
     """The sum of the lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value = arguments[0]
-        while (half := value.type.count // 2) >= 1:
-            low, high = (ir.VectorType(_INT32, half)(list(range(at, at + half))) for at in (0, half))
-            value = builder.fadd(
-                builder.shuffle_vector(value, value, low), builder.shuffle_vector(value, value, high)
-            )
-        return builder.extract_element(value, _INT32(0))
-
-    return vector.dtype(vector), emit
+    return vector.dtype(vector), lambda _, builder, __, arguments: emit_total(builder, arguments[0])
 
 
 @intrinsic

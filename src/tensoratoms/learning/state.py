@@ -132,7 +132,8 @@ class State:
         return np.dtype(np.float64) if self.precise else float_type(raw)
 
     def admit(self, settings: Settings, window: Window) -> Piece:
-        return admit(window, settings.layout, self.dtype(window.raw.dtype), self.mean)
+        lazily = getattr(settings.model, "casts_samples", False)
+        return admit(window, settings.layout, self.dtype(window.raw.dtype), self.mean, lazily)
 
     def dictionary(self, settings: Settings, dtype: Any = np.float64, factors: Any = None) -> Dictionary:
         factors = self.factors if factors is None else factors

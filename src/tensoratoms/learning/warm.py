@@ -167,7 +167,7 @@ def _compressed(pilot: _Pilot, more: Callable[[int], Iterable[Piece]], rng: np.r
     bases = leading_bases(pilot.samples, widths, rng)
     layout = Layout.merging(tuple(new or old for old, new in zip(shape, widths, strict=True)))
     matrices = [None if basis is None else basis.T for basis in bases]
-    others = (piece[:2] for piece in more(cp_pilot_length(layout.size, rank) - count))
+    others = (piece.floats()[:2] for piece in more(cp_pilot_length(layout.size, rank) - count))
     pieces = chain([(pilot.samples.reshape(count, -1), np.arange(count))], others)
     parts = [multiply_rows(data, rows, tuple(shape), matrices) for data, rows in pieces]
     cores, energy = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))

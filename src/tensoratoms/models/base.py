@@ -58,6 +58,8 @@ class Dictionary(ABC):
 
     # The c of the default weight c / (t + c - 1).
     forgetting: ClassVar[int]
+    # Whether its kernels take pieces that are not floats yet.
+    casts_samples: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -136,8 +138,11 @@ class Dictionary(ABC):
             codes[~gappy] = self._encode_complete(piece.part(~gappy))
         return codes
 
+    def _projected(self, piece: Piece) -> tuple[np.ndarray, np.ndarray]:
+        return self.coder.project(piece.data, piece.rows)
+
     def _encode_complete(self, piece: Piece) -> np.ndarray:
-        projections, energy = self.coder.project(piece.data, piece.rows)
+        projections, energy = self._projected(piece)
         require_finite(energy.sum())
         if self.dtype == np.float32 and energy.max() > 1e72:
             raise ValueError(TOO_LARGE)
@@ -151,7 +156,8 @@ class Dictionary(ABC):
         def compare(span: slice) -> None:
             for start in range(span.start, span.stop, step):
                 part = slice(start, min(start + step, span.stop))
-                result[:, part] = compare_rows(piece.data, piece.rows[part], self.reconstruct(codes[part]))
+                some = piece.part(part).floats()
+                result[:, part] = compare_rows(some.data, some.rows, self.reconstruct(codes[part]))
 
         parallel_map(compare, spans(len(codes), 32 * piece.layout.size))
         return result
@@ -191,7 +197,7 @@ class Dictionary(ABC):
         energy, residual, entries = compare_rows(values, rows, fitted).sum(axis=1)
         self.add_totals(stats, codes, 0, entries, energy, residual)
         if not self._keeps_row_statistics():
-            self.add_coded(stats, piece._replace(data=filled(values, fitted), rows=rows), codes)
+            self.add_coded(stats, piece._replace(data=filled(values, fitted), rows=rows, offset=None), codes)
             return
         for mode in self.form.learned:
             self._add_row_statistics(stats, values, codes, mode)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tensoratoms.kernels.panels import add_weighted_rows
 from tensoratoms.kernels.products import multi_mode_dot
-from tensoratoms.kernels.rank_one import contract_atoms, khatri_rao, stacked
+from tensoratoms.kernels.rank_one import contract_atoms, flat_atoms, khatri_rao, stacked
 from tensoratoms.kernels.threads import MACHINE_TASKS, parallel_map, spans
 from tensoratoms.models.base import Dictionary
 from tensoratoms.models.statistics import Statistics
@@ -28,6 +28,7 @@ _NO_SUMS = np.empty((0, 0)), np.empty((0, 0))
 
 class CPDictionary(Dictionary):
     forgetting = 30
+    casts_samples = True
 
     @staticmethod
     def code_shape(ranks: tuple[int, ...]) -> tuple[int, ...]:
@@ -35,13 +36,16 @@ class CPDictionary(Dictionary):
 
     @cached_property
     def coder(self) -> FlatCoder:
-        atoms = khatri_rao(
+        atoms = flat_atoms(
             [self.visible(factor, mode) for mode, factor in enumerate(self.factors)], self.dtype
         )
         return FlatCoder(atoms, self.atom_gram(), self.penalty, self.form.positive)
 
+    def _projected(self, piece: Piece) -> tuple[np.ndarray, np.ndarray]:
+        return self.coder.project(piece.data, piece.rows, piece.offset)
+
     def reconstruct(self, codes: np.ndarray) -> np.ndarray:
-        return multi_mode_dot(codes.astype(self.dtype, copy=False), [self.coder.atoms])
+        return multi_mode_dot(codes.astype(self.dtype, copy=False), [self.coder.atoms.T])
 
     def columns(self, atoms: np.ndarray) -> tuple[np.ndarray, ...]:
         return (atoms,) * len(self.factors)
@@ -54,7 +58,7 @@ class CPDictionary(Dictionary):
 
     def add_complete(self, stats: Statistics, piece: Piece) -> None:
         (count, size), rank = (len(piece.rows), piece.data.shape[1]), self.form.ranks[0]
-        if count <= MOST_SAMPLES and rank <= MOST_ATOMS_TO_PIVOT and self._add_few(stats, piece):
+        if count <= MOST_SAMPLES and rank <= MOST_ATOMS_TO_PIVOT and self._add_few(stats, piece.floats()):
             return
         coder, work_each = self.coder, 2 * size * max(rank, 16) + 64 * rank**2
         if size * rank > _MOST_OWN_SUMS:
@@ -67,7 +71,7 @@ class CPDictionary(Dictionary):
             stats.add_all(sums)
 
     def _add_coded_by(self, coder: FlatCoder, stats: Statistics, piece: Piece) -> Statistics:
-        projections, energies = coder.project(piece.data, piece.rows)
+        projections, energies = coder.project(piece.data, piece.rows, piece.offset)
         energy = energies.sum()
         require_finite(energy)
         codes = self._solved(piece, projections)
@@ -147,7 +151,7 @@ class CPDictionary(Dictionary):
         if self.form.learned:
             if "atoms" not in stats:
                 stats["atoms"] = np.zeros((codes.shape[1], piece.data.shape[1]))
-            add_weighted_rows(stats["atoms"], codes, piece.data, piece.rows)
+            add_weighted_rows(stats["atoms"], codes, piece.data, piece.rows, piece.offset)
             stats.add("codes", products)
         return products
 

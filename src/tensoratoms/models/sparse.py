@@ -123,7 +123,7 @@ class SparseCP(SparseDictionary, CPDictionary):
     @cached_property
     def coder(self) -> FlatCoder:
         gram = self.atom_gram()
-        return FlatCoder(np.empty((0, len(gram)), self.dtype), gram, self.penalty, self.form.positive)
+        return FlatCoder(np.empty((len(gram), 0), self.dtype), gram, self.penalty, self.form.positive)
 
     def project(self, runs: Runs) -> tuple[np.ndarray, np.ndarray]:
         return project_on_atoms(runs, self._table_of(self.factors, runs.dtype))

@@ -33,7 +33,7 @@ class TuckerDictionary(Dictionary):
     @cached_property
     def coder(self) -> Any:
         if len(self.factors) == 1 and len(self.grams[0]) <= _MOST_FLAT_ATOMS:
-            atoms = np.ascontiguousarray(self.factors[0], self.dtype)
+            atoms = np.ascontiguousarray(self.factors[0].T, self.dtype)
             return FlatCoder(atoms, self.grams[0], self.penalty, self.form.positive)
         if self.penalty or self.form.positive:
             return KroneckerCoder(self.factors, self.penalty, self.form.positive, self.form.tol)

@@ -14,15 +14,17 @@ def code_damping(dtype: np.dtype, penalty: float, positive: bool) -> float:
 
 
 class FlatCoder:
-    """Minimises `|x - W h|^2 / 2 + penalty |h|_1` exactly. `atoms` is `W`, in the samples' type."""
+    """Minimises `|x - W h|^2 / 2 + penalty |h|_1` exactly. `atoms` is `W'`, in the type of products."""
 
     def __init__(self, atoms: np.ndarray, gram: np.ndarray, penalty: float, positive: bool) -> None:
         self.atoms, self.gram, self.penalty, self.positive = atoms, gram, penalty, positive
         self.damping = code_damping(atoms.dtype, penalty, positive)
 
-    def project(self, data: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def project(
+        self, data: np.ndarray, rows: np.ndarray, offset: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """What `solve` needs of the flat samples `data[rows]`, and their sums of squares."""
-        return project_rows(data, rows, self.atoms)
+        return project_rows(data, rows, self.atoms, offset)
 
     def solve(self, projections: np.ndarray, energy: np.ndarray) -> np.ndarray:
         """Codes of complete samples."""
@@ -34,7 +36,7 @@ class FlatCoder:
 
     def solve_gappy(self, samples: np.ndarray, prior: np.ndarray | None) -> np.ndarray:
         """Codes of flat samples with NaN. `prior` adds `sum(prior * h^2) / 2` to the objective."""
-        rank, design = len(self.gram), np.ascontiguousarray(self.atoms.T)[None]
+        rank, design = len(self.gram), self.atoms[None]
 
         def solve(span: slice) -> np.ndarray:
             grams, linear = normal_equations(samples[None, span], design)

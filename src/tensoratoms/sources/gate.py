@@ -12,6 +12,10 @@ from tensoratoms.kernels.threads import parallel_map, spans
 from tensoratoms.sources.base import Source
 from tensoratoms.sources.sparse import SparseSamples
 
+# Kernels compile anew for each type that they read, which only the usual types and many entries repay.
+_KERNEL_TYPES = frozenset(map(np.dtype, ("u1", "u2", "i2", "f4", "f8")))
+_WORTH_A_KERNEL = 1 << 21
+
 
 def check_samples(source: Source) -> None:
     if len(source.shape) < 2:
@@ -93,18 +97,34 @@ def require_finite(energy: float) -> None:
 
 
 class Piece(NamedTuple):
-    """Flat float samples `data[rows]`, ready for the kernels, which check their values as they go."""
+    """Flat samples `data[rows]`, ready for the kernels, which check their values as they go."""
 
     data: Any
     rows: np.ndarray
     numbers: np.ndarray
     layout: Layout
+    # If given, `data` is as it was read: still to be cast to this type and, unless this is empty, centred.
+    offset: np.ndarray | None = None
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.data.dtype if self.offset is None else self.offset.dtype
 
     def part(self, which: slice | np.ndarray) -> "Piece":
-        return Piece(self.data, self.rows[which], self.numbers[which], self.layout)
+        return Piece(self.data, self.rows[which], self.numbers[which], self.layout, self.offset)
+
+    def floats(self) -> "Piece":
+        """With nothing left to cast or centre."""
+        if self.offset is None:
+            return self
+        return Piece(
+            _cast(self.data, self.rows, self.offset), np.arange(len(self.rows)), self.numbers, self.layout
+        )
 
     def values(self) -> np.ndarray:
-        """The samples, only to be read: a view if they are neighbours."""
+        """The samples as floats, only to be read: a view if they are neighbours."""
+        if self.offset is not None:
+            return self.floats().data
         first, count = int(self.rows[0]), len(self.rows)
         together = np.array_equal(self.rows, np.arange(first, first + count))
         return self.data[first : first + count] if together else self.data[self.rows]
@@ -135,31 +155,38 @@ class Piece(NamedTuple):
         return gappy, values if gappy.all() else values[gappy]
 
 
-def admit(window: Window, layout: Layout, dtype: np.dtype, mean: np.ndarray | None = None) -> Piece:
-    """Flatten, cast and centre a window. Samples that need none of this are not copied."""
+def admit(
+    window: Window, layout: Layout, dtype: np.dtype, mean: np.ndarray | None = None, lazily: bool = False
+) -> Piece:
+    """Flatten, cast and centre a window. Samples that need none of this are not copied.
+
+    `lazily` leaves the casting and centring of a large window to the kernels.
+    """
     if isinstance(window.raw, SparseSamples):
         window.raw.require_no_infinity(window.rows, window.numbers)
         samples = window.raw.in_modes(layout.mode_axes).multiplied_in(dtype)
         return Piece(samples, window.rows, window.numbers, layout)
     raw, rows = layout.arranged(window.raw), window.rows
-    if mean is None and raw.dtype == dtype and raw.flags.c_contiguous and raw.flags.aligned:
+    flat = raw.flags.c_contiguous and raw.flags.aligned
+    if flat and mean is None and raw.dtype == dtype:
         return Piece(raw.reshape(len(raw), layout.size), rows, window.numbers, layout)
-    data, offset = np.empty((len(rows), layout.size), dtype), None if mean is None else mean.astype(dtype)
-    if len(rows) == 1:
-        _cast(raw, rows, data, offset)
-    else:
-        parallel_map(
-            lambda span: _cast(raw, rows[span], data[span], offset), spans(len(rows), 16 * layout.size)
-        )
-    return Piece(data, np.arange(len(rows)), window.numbers, layout)
+    offset = np.empty(0, dtype) if mean is None else mean.astype(dtype)
+    if flat and lazily and len(rows) * layout.size >= _WORTH_A_KERNEL and raw.dtype in _KERNEL_TYPES:
+        return Piece(raw.reshape(len(raw), layout.size), rows, window.numbers, layout, offset)
+    return Piece(_cast(raw, rows, offset), np.arange(len(rows)), window.numbers, layout)
 
 
-def _cast(raw: np.ndarray, rows: np.ndarray, data: np.ndarray, offset: np.ndarray | None) -> None:
-    step = min(len(rows), 2**16 // data.shape[1]) or 1  # Few enough to stay in the cache.
-    for start in range(0, len(rows), step):
-        part = data[start : start + step]
-        part.reshape(-1, *raw.shape[1:])[:] = (
-            raw[rows[start : start + step]] if step > 1 else raw[rows[start]]
-        )
-        if offset is not None:
-            part -= offset
+def _cast(raw: np.ndarray, rows: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    data = np.empty((len(rows), *raw.shape[1:]), offset.dtype)
+    flat = data.reshape(len(rows), prod(raw.shape[1:]))
+    step = min(len(rows), 2**16 // flat.shape[1]) or 1  # Few enough to stay in the cache.
+
+    def cast(span: slice) -> None:
+        for start in range(span.start, span.stop, step):
+            part = slice(start, min(start + step, span.stop))
+            data[part] = raw[rows[part]] if step > 1 else raw[rows[start]]
+            if len(offset):
+                flat[part] -= offset
+
+    parallel_map(cast, spans(len(rows), 16 * flat.shape[1]))
+    return flat

@@ -94,5 +94,7 @@ def _encode(
         dictionary = settings.model(form, factors, np.float64 if tol < 1e-7 else codes.dtype, float(penalty))
         for window in feed.take(len(source)):
             part = slice(window.numbers[0], window.numbers[-1] + 1)
-            codes[part] = dictionary.encode(admit(window, layout, dictionary.dtype))
+            codes[part] = dictionary.encode(
+                admit(window, layout, dictionary.dtype, lazily=model.casts_samples)
+            )
     return codes.reshape(len(source), *settings.code_shape)
