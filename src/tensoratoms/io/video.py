@@ -20,6 +20,7 @@ from tensoratoms.sources.steps import LUMA
 # The encoder for each suffix that can be written. FFV1 is lossless.
 _CODECS = {".mkv": "ffv1", ".avi": "ffv1", ".mp4": "libx264", ".mov": "libx264", ".gif": "gif"}
 VIDEO_SUFFIXES = tuple(_CODECS)
+_SMALL_FRAME = 1 << 19
 
 
 def open_video(path: Path, key: str | None) -> StoredArray:
@@ -74,7 +75,9 @@ class _Frames:
         self.stream = self.container.streams.video[0]
         codec = self.stream.codec_context
         self.threads = thread_count()
-        codec.thread_type, codec.thread_count = "AUTO", min(self.threads, 8)
+        # Small frames are mostly handovers, which stall while the other threads compute.
+        share = self.threads if codec.height * codec.width > _SMALL_FRAME else self.threads // 2
+        codec.thread_type, codec.thread_count = "AUTO", min(max(share, 1), 8)
         self.decoded = self.container.decode(self.stream)
         self.position = 0
 

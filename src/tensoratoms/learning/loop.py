@@ -1,6 +1,7 @@
 """The online loop: over a source that can be reread, or over batches that come once."""
 
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from tensoratoms.learning.sweeps import ROUNDING, objective, sweep, sweep_tolera
 from tensoratoms.sources.base import Source
 from tensoratoms.sources.feed import Feed, in_memory, windows_between
 from tensoratoms.sources.gate import Window
+from tensoratoms.sources.remembering import Remembering
 
 MOST_EPOCHS = 1000
 _ONLINE_TOLERANCE = 5e-3
@@ -91,14 +93,17 @@ def _begin(settings: Settings, state: State, source: Source) -> State:
         feed = Feed(source, min(length, SCALE_SAMPLES), ahead=False)
         while needs_scale(settings, state) and feed.position < len(source):
             add_to_scale(settings, state, next(feed.take(SCALE_SAMPLES)))
-    count = pilot_length(settings)
-    feed = Feed(source, min(length, count), (state.seed, 0), ahead=False)
     # Who asks for one pass over a file does not want much of it decoded twice.
     most = len(source) // 32 if settings.max_epochs == 1 and not in_memory(source) else len(source)
-    pilot = joined(feed.take(count))
-    return start(
-        settings, state, pilot, lambda more: feed.take(min(more, most)), not _measures_first(settings)
-    )
+    with _opening_of_next_pass(settings, state, source) as feed:
+        pilot, fresh = joined(feed.take(pilot_length(settings))), not _measures_first(settings)
+        return start(settings, state, pilot, lambda more: feed.take(min(more, most)), fresh)
+
+
+def _opening_of_next_pass(settings: Settings, state: State, source: Source) -> closing[Feed]:
+    """Its first samples, if shuffled. A source that remembers them reads on while they are worked on."""
+    piece, seed = min(settings.piece_length, pilot_length(settings)), (state.seed, state.epoch + 1)
+    return closing(Feed(source, piece, seed, ahead=isinstance(source, Remembering)))
 
 
 def joined(windows: Iterable[Window]) -> Window:
@@ -149,9 +154,8 @@ def _has_settled(settings: Settings, state: State, source: Source) -> bool:
         return True
     if state.epoch == settings.max_epochs:
         return False
-    count = pilot_length(settings)
-    feed = Feed(source, min(count, settings.piece_length), (state.seed, state.epoch + 1), ahead=False)
-    windows = list(feed.take(count))
+    with _opening_of_next_pass(settings, state, source) as feed:
+        windows = list(feed.take(pilot_length(settings)))
     before, now = (
         objective(settings, state, measure(settings, state, windows, factors))
         for factors in (state.halfway, None)

@@ -11,6 +11,7 @@ from tensoratoms.learning.state import Settings, State
 from tensoratoms.learning.step import Batch, measure
 from tensoratoms.sources.base import Source
 from tensoratoms.sources.feed import Feed, kept_if_small, mixes_well
+from tensoratoms.sources.remembering import Remembering
 
 Result = TypeVar("Result")
 Seed = tuple[int, ...] | None
@@ -26,6 +27,8 @@ class Samples:
 
     def __init__(self, settings: Settings, source: Source) -> None:
         self.settings, self.source = settings, kept_if_small(source, settings.max_epochs != 1)
+        if settings.shuffle and self.source.chunk_starts() is not None:
+            self.source = Remembering(self.source)
 
     def __len__(self) -> int:
         return len(self.source)
@@ -35,7 +38,10 @@ class Samples:
 
     def run(self, function: Callable[[Settings, State, Source], Result], state: State) -> Result:
         """Call a function that looks at a bounded number of samples, where they can be read."""
-        return function(self.settings, state, self.source)
+        if not isinstance(self.source, Remembering):
+            return function(self.settings, state, self.source)
+        with self.source.looking_ahead():
+            return function(self.settings, state, self.source)
 
     def measure_mean(self, state: State) -> None:
         with closing(Feed(self.source, self.settings.piece_length)) as feed:
@@ -45,6 +51,8 @@ class Samples:
     @contextmanager
     def one_pass(self, seed: Seed = None, position: int = 0) -> Iterator[Measure]:
         """A pass from `position` on: shuffled by `seed`, or in order."""
+        if seed is None and isinstance(self.source, Remembering):
+            self.source.forget()
         with closing(Feed(self.source, self.settings.piece_length, seed, position)) as feed:
             yield lambda state, count, factors, fresh: measure(
                 self.settings, state, feed.take(count), factors, fresh
