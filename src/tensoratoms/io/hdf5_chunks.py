@@ -10,7 +10,7 @@ import numpy as np
 
 from tensoratoms.kernels.jit import kernel
 from tensoratoms.kernels.threads import parallel_map
-from tensoratoms.sources.side_by_side import WORTH_A_TASK_BYTES
+from tensoratoms.sources.decoding import WORTH_A_TASK_BYTES
 
 # HDF5's numbers for its filters.
 _DEFLATE, _SHUFFLE = 1, 2

@@ -10,7 +10,7 @@ import numpy as np
 
 from tensoratoms.io.stored import StoredArray, check_size, damaged, region
 from tensoratoms.kernels.threads import thread_count
-from tensoratoms.sources.side_by_side import decode_each
+from tensoratoms.sources.decoding import decode_each
 
 
 class Pages:

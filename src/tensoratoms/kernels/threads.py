@@ -125,6 +125,18 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     return results
 
 
+def side_by_side(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
+    """Run two jobs at once. The first is mostly serial, and the second may use all the other threads."""
+    count = thread_count()
+
+    def run(job: tuple[Callable[[], Any], int]) -> Any:
+        with using_threads(job[1]):
+            return job[0]()
+
+    results = parallel_map(run, [(first, count), (second, max(1, count - 1))])
+    return results[0], results[1]
+
+
 def spans(length: int, work_each: float, multiple: int = 1, most: int = 16) -> list[slice]:
     """Cut `range(length)` into at most `most` tasks. The cuts never depend on the number of threads."""
     if length * work_each < 2 * TASK_WORK:

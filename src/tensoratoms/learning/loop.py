@@ -31,9 +31,7 @@ def learn_once(settings: Settings, state: State, source: Source, first: int = 0)
     tiny = 4 * state.seen < length and state.seen < 4 * max(settings.form.ranks)
     if not state.factors or (tiny and settings.starts_warm):
         rows = np.random.default_rng(state.seed).permutation(length)[: pilot_length(settings)]
-        state = start(
-            settings, state, Window(source.take(rows), np.arange(len(rows)), rows + first), None, True
-        )
+        state = start(settings, state, Window(source.take(rows), np.arange(len(rows)), rows + first), True)
     size = settings.batch_size if isinstance(settings.batch_size, int) else length
     for begin in range(0, length, size):
         windows = windows_between(source, begin, min(begin + size, length), settings.piece_length, first)
@@ -97,7 +95,7 @@ def _begin(settings: Settings, state: State, source: Source) -> State:
     most = len(source) // 32 if settings.max_epochs == 1 and not in_memory(source) else len(source)
     with _opening_of_next_pass(settings, state, source) as feed:
         pilot, fresh = joined(feed.take(pilot_length(settings))), not _measures_first(settings)
-        return start(settings, state, pilot, lambda more: feed.take(min(more, most)), fresh)
+        return start(settings, state, pilot, fresh, feed.take, min(most, len(source) - feed.position))
 
 
 def _opening_of_next_pass(settings: Settings, state: State, source: Source) -> closing[Feed]:

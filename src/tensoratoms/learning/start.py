@@ -33,10 +33,11 @@ def start(
     settings: Settings,
     state: State,
     pilot: Window,
-    more: Callable[[int], Iterable[Window]] | None,
     fresh: bool,
+    more: Callable[[int], Iterable[Window]] = lambda count: (),
+    spare: int = 0,
 ) -> State:
-    """Give factors to a blank state. `more(n)` reads further samples; `fresh` ones are not in the mean."""
+    """Give factors to a blank state. `fresh` samples are not in the mean; `more` has `spare` further ones."""
     if isinstance(settings, SparseSettings):
         return sparse_start(settings, state, pilot, fresh)
     rng, blank = np.random.default_rng(state.seed), state
@@ -61,7 +62,7 @@ def start(
     state.factors = state.dictionary(settings, factors=factors).feasible(factors)
     if settings.starts_warm and peak > 0 and len(values) >= min(max(settings.code_shape), 2):
         admit = partial(state.admit, settings)
-        state = warmed(settings, state, values, complete, lambda n: map(admit, more(n) if more else ()), rng)
+        state = warmed(settings, state, values, complete, lambda count: map(admit, more(count)), spare, rng)
     learned = ("factors", "stats", "head", "work", "history", "precise", "search")
     return replace(blank, **{name: getattr(state, name) for name in learned})
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensoratoms.sources.base import Axis, Source
-from tensoratoms.sources.side_by_side import decode_each
+from tensoratoms.sources.decoding import decode_each
 from tensoratoms.sources.steps import luma_of
 
 _MOST_VISITS = 8
