@@ -2,8 +2,9 @@
 
 import sys
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass, replace
 from numbers import Integral
 from operator import is_, itemgetter
@@ -119,18 +120,11 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn from one more batch. If that fails, the model stays as it was."""
         fitted = self.__sklearn_is_fitted__()
-        tiny = fitted and isinstance(X, np.ndarray) and X.size <= self._settings.most_unthreaded
-        with nullcontext() if tiny else using_threads(self.n_jobs):
-            if isinstance(X, list | tuple) and not X:
-                return self
-            source = self._checked(X) if fitted else self._first_source(X)
-            if len(source):
-                settings = self._current_settings() if fitted else self._resolve(source.sample_shape)
-                for state in learn_once(settings, self._learned if fitted else self._blank(), source):  # noqa: B007
-                    pass
-                if not fitted:
-                    self._describe(X, source)
-                self._settings, self._learned = settings, state
+        if fitted and isinstance(X, np.ndarray) and X.size <= self._settings.most_unthreaded:
+            self._learn_from(X, fitted)
+        elif not isinstance(X, list | tuple) or X:
+            with using_threads(self.n_jobs):
+                self._learn_from(X, fitted)
         return self
 
     def transform(self, X: Any, *, client: Any = None) -> np.ndarray:
@@ -196,6 +190,15 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
             source.axes[1:],
             source.preprocessing,
         )
+
+    def _learn_from(self, X: Any, fitted: bool) -> None:
+        source = self._checked(X) if fitted else self._first_source(X)
+        if source.shape[0]:
+            settings = self._current_settings() if fitted else self._resolve(source.sample_shape)
+            (state,) = deque(learn_once(settings, self._learned if fitted else self._blank(), source), 1)
+            if not fitted:
+                self._describe(X, source)
+            self._settings, self._learned = settings, state
 
     def _fit_source(self, X: Any, resume: bool, client: Any) -> bool:
         source = self._first_source(X)

@@ -94,6 +94,18 @@ def pointer(typing: Any, place: Any, index: Any) -> Any:
 
 
 @intrinsic
+def pointer_as(typing: Any, kind: Any, place: Any, index: Any) -> Any:
+    """`pointer`, to entries of a NumPy type or of another place's, so that one workspace serves several."""
+    result = types.CPointer(kind.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, types.void(place, index), arguments[1:])
+        return builder.bitcast(address, context.get_value_type(result))
+
+    return result(kind, place, index), emit
+
+
+@intrinsic
 def lanes(typing: Any, place: Any) -> Any:
     """Entries of the place's type in one vector: a constant."""
     count = Vector(place.dtype).lanes

@@ -48,14 +48,15 @@ def measure(
         if rescaled := fresh and needs_scale(settings, state):
             add_to_scale(settings, state, window)
         piece = state.admit(settings, window)
-        batch = batch or Batch(state.dictionary(settings, piece.dtype, factors), piece)
-        if rescaled or piece.dtype != batch.dictionary.dtype:
+        if batch is None:
+            batch = Batch(state.dictionary(settings, piece.dtype, factors), piece)
+        elif rescaled or piece.dtype != batch.dictionary.dtype:
             batch.dictionary = state.dictionary(settings, piece.dtype, factors)
         batch.piece = piece
         batch.dictionary.accumulate(batch.stats, piece)
     assert batch is not None
     totals = batch.stats.totals
-    if not isfinite(sum(totals)) or totals.energy > _MOST_ENERGY[piece.dtype.itemsize]:
+    if not isfinite(sum(totals)) or totals.energy > _MOST_ENERGY[batch.dictionary.dtype.itemsize]:
         raise ValueError(TOO_LARGE)
     return batch
 

@@ -22,8 +22,6 @@ from tensoratoms.sources.gate import Layout, Piece
 PILOT_ENTRIES = 1 << 22
 _TRIAL_SWEEPS = 12
 _ROUGH_TOLERANCE, _PILOT_TOLERANCE = 4e-3, 2e-3
-# A direct start is past the plateaus, where a small gain could be taken for the end.
-_DIRECT_TOLERANCE = 1e-3
 
 
 def cp_pilot_length(size: int, rank: int) -> int:
@@ -149,5 +147,6 @@ def _started_directly(pilot: Pilot, state: State, tol: float) -> tuple[State, fl
     dictionary = state.dictionary(pilot.settings)
     factors = [dictionary.whole(factor, mode) for mode, factor in enumerate(factors)]
     factors = [factor * np.copysign(1, np.vecdot(factor.T, np.abs(factor.T))) for factor in factors]
-    tol = max(tol, _DIRECT_TOLERANCE) if pilot.settings.tol is None else tol
+    # A direct start is past the plateaus, where a small gain could be taken for the end.
+    tol = max(tol, _ROUGH_TOLERANCE) if pilot.settings.tol is None else tol
     return replace(state, factors=dictionary.feasible(factors)), tol

@@ -247,8 +247,8 @@ class Dictionary(ABC):
 
     def gram(self, stats: Statistics, factors: list[np.ndarray], mode: int) -> np.ndarray:
         """`Q` of one mode: `(J, J)`, or `(I, J, J)` after samples with gaps."""
-        rank = self.form.ranks[mode]
-        gram = stats[f"gram {mode}"] if f"gram {mode}" in stats else np.zeros((rank, rank))
+        if (gram := stats.get(f"gram {mode}")) is None:
+            gram = np.zeros((self.form.ranks[mode],) * 2)
         return gram + stats[f"rows {mode}"] if f"rows {mode}" in stats else gram
 
     def cross(self, stats: Statistics, factors: list[np.ndarray], mode: int) -> np.ndarray:

@@ -95,9 +95,9 @@ class CPDictionary(Dictionary):
         stats.add("usage", stack[0])
         stats.add("totals", totals)
         if by_mode:
-            parts = _mode_rows(self.shape, rank, ("cross", "gram"), 1 + rank, tuple(form.learned))
-            for name, rows in parts:
-                stats.add(name, stack[rows])
+            for name, rows in _mode_rows(self.shape, rank, ("cross", "gram"), 1 + rank).items():
+                if form.plain or int(name.partition(" ")[2]) in form.learned:
+                    stats.add(name, stack[rows])
         elif form.learned:
             stats.add("atoms", sums)
             stats.add("codes", stack[1:])
@@ -111,20 +111,16 @@ class CPDictionary(Dictionary):
         form, rank, exact = self.form, self.form.ranks[0], "atoms" in stats
         if not form.plain or "seen 0" in stats or max(self.shape) * rank**2 > _MOST_SERIAL_WORK:
             return None
-        kinds = (("cross", "gram") if "cross 0" in stats else ()) + (
-            ("anchor",) if "anchor 0" in stats else ()
-        )
-        parts = _mode_rows(self.shape, rank, ("factor", *kinds))
-        order, sweeps = len(self.shape), sweeps if exact and len(self.shape) > 1 else 1
-        stack = stacked(self.factors + [stats[name] for name, _ in parts[order:]])
+        own, kept = _stack_rows(self.shape, rank, "cross 0" in stats, "anchor 0" in stats)
+        sweeps = sweeps if exact and len(own) > 1 else 1
+        stack = stacked([*self.factors, *map(stats.__getitem__, kept)])
         seen, bases, descents = self._coordinates()
         update = factor_update(self.shape, seen, rank, form.nonnegative, descents)
         sums = (stats["atoms"], stats["codes"]) if exact else _NO_SUMS
         if not update(stack, sums, stats["usage"], bases, (sweeps, radius / sweeps, self.factor_damping)):
             return None
-        for name, rows in parts[order:]:
-            stats[name] = stack[rows]
-        return [stack[rows] for _, rows in parts[:order]]
+        stats.update(zip(kept, map(stack.__getitem__, kept.values()), strict=True))
+        return list(map(stack.__getitem__, own))
 
     def _coordinates(self) -> tuple[tuple[int, ...], np.ndarray | None, int]:
         """The shape of a row of `B`, the bases that lead there, and any sweeps that replace a solve."""
@@ -185,18 +181,19 @@ class CPDictionary(Dictionary):
 
 
 @lru_cache(256)
-def _mode_rows(
-    shape: tuple[int, ...],
-    rank: int,
-    kinds: tuple[str, ...],
-    first: int = 0,
-    modes: tuple[int, ...] | None = None,
-) -> list[tuple[str, slice]]:
-    """The name and the rows of each mode's matrices, in a stack that has one kind after the other."""
-    parts = []
-    for kind in kinds:
-        for mode, size in enumerate(shape):
-            rows = slice(first, first := first + (size if kind in ("factor", "cross") else rank))
-            if modes is None or mode in modes:
-                parts.append((f"{kind} {mode}", rows))
-    return parts
+def _mode_rows(shape: tuple[int, ...], rank: int, kinds: tuple[str, ...], first: int) -> dict[str, slice]:
+    """The rows of each mode's statistics, in a stack that has one kind after the other."""
+    return {
+        f"{kind} {mode}": slice(first, first := first + (size if kind == "cross" else rank))
+        for kind in kinds
+        for mode, size in enumerate(shape)
+    }
+
+
+@lru_cache(256)
+def _stack_rows(
+    shape: tuple[int, ...], rank: int, by_mode: bool, anchored: bool
+) -> tuple[list[slice], dict[str, slice]]:
+    """The rows of the factors and of the statistics in the stack of `FactorUpdate`."""
+    kinds = ("cross", "gram") * by_mode + ("anchor",) * anchored
+    return list(_mode_rows(shape, rank, ("cross",), 0).values()), _mode_rows(shape, rank, kinds, sum(shape))

@@ -1,6 +1,7 @@
 """Giving a useless atom a new job: the rank-one part of what the others leave unexplained."""
 
 from collections.abc import Iterator
+from math import prod
 
 import numpy as np
 
@@ -59,15 +60,14 @@ def spare_columns(dictionary: Dictionary, stats: Statistics) -> list[tuple[int, 
     spare = []
     for mode, gram in enumerate(grams):
         if mode in dictionary.form.learned or (is_cp(dictionary) and dictionary.form.learned):
-            used = usage.sum(axis=tuple(other for other in range(usage.ndim) if other != mode))
+            used = usage.reshape(prod(usage.shape[:mode]), len(gram), -1).sum(axis=(0, 2))
             if (anchor := stats.get(f"anchor {mode}")) is not None:
                 used = used + anchor.diagonal()
             norms = np.sqrt(gram.diagonal())
-            alike = np.abs(gram) > (1 - 1e-9) * norms * norms[:, None]
-            repeated = alike.any(axis=0) & (alike.argmax(axis=0) < np.arange(len(gram)))
-            spare += [
-                (mode, column) for column in np.flatnonzero(repeated | (used <= 1e-13 * used.max())).tolist()
-            ]
+            alike, idle = np.abs(gram) > (1 - 1e-9) * norms * norms[:, None], used <= 1e-13 * used.max()
+            if np.count_nonzero(alike) > np.count_nonzero(norms):
+                idle |= np.triu(alike, 1).any(axis=0)
+            spare += [(mode, column) for column in idle.nonzero()[0].tolist()]
     return spare
 
 

@@ -96,7 +96,7 @@ def _leading_vectors(fibres: np.ndarray, rank: int, rng: np.random.Generator) ->
     fibres = fibres.astype(np.float64, copy=False)
     vectors = np.linalg.eigh(fibres.T @ fibres).eigenvectors[:, : -rank - 1 : -1]
     vectors = vectors if basis is None else basis @ vectors
-    return vectors * np.where((vectors**3).sum(axis=0) < 0, -1, 1)
+    return vectors * np.where((vectors * vectors * vectors).sum(axis=0) < 0, -1, 1)
 
 
 def _orthonormal(tall: np.ndarray, rng: np.random.Generator) -> np.ndarray:

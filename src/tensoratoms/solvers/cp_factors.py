@@ -4,10 +4,10 @@ It chains the same kernels as `Dictionary.updated`, for factors that are just fr
 """
 
 from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
-from numba import carray
 
 from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.jit import inner, kernel
@@ -15,7 +15,7 @@ from tensoratoms.kernels.rank_one import contract_stacked, gram_of
 from tensoratoms.kernels.rows import copy_run, scale_each_row, scaled_rows
 from tensoratoms.kernels.simd import pointer, scratch
 from tensoratoms.solvers.factor import divide_in_place
-from tensoratoms.solvers.pivoting import damp, solve_by_pivoting, work_size
+from tensoratoms.solvers.pivoting import solved, work_size, work_size_inside
 from tensoratoms.solvers.quadratic import solution_plan
 
 _NO_BASES = np.empty(0)
@@ -34,9 +34,8 @@ class FactorUpdate:
     ) -> None:
         plans = [solution_plan(not each, True, descents) for each in positive]
         self.modes = np.array([sizes, seen, positive, *zip(*plans, strict=True)], np.intp)
-        self.rows = (2 * len(sizes) + 2) * rank + 4 * sum(sizes) + len(sizes)
-        self.work = self.rows * rank + 3 * int(np.prod(seen)) + 16
-        self.solver_work, self.longest = work_size(rank), max(sizes)
+        rows = (len(sizes) + 1) * (rank + 1) + 4 * sum(sizes)
+        self.work = work_size(rank) + max(sizes) + rows * rank + 3 * prod(seen)
 
     def __call__(
         self,
@@ -52,10 +51,8 @@ class FactorUpdate:
         `exact` is `B` and `A`, or two empty arrays. `bases` lie end to end, for the modes that have one.
         `rules` are the sweeps, the radius of each, and the damping.
         """
-        work = scratch(self.work, np.float64, 2), scratch(self.solver_work, np.float64)
-        unsolved = scratch(self.longest, np.intp)
         bases = _NO_BASES if bases is None else bases
-        return bool(_update(stack, self.modes, *exact, usage, bases, *rules, *work, unsolved))
+        return _update(stack, self.modes, *exact, usage, bases, *rules, scratch(self.work, np.float64))
 
 
 factor_update = lru_cache(256)(FactorUpdate)
@@ -89,14 +86,13 @@ def _update(
     sweeps: int,
     radius: float,
     damping: float,
-    work: np.ndarray,
-    solver_work: np.ndarray,
-    unsolved: np.ndarray,
+    space: np.ndarray,
 ) -> bool:
     order, rank, exact = modes.shape[1], stack.shape[1], len(sums) > 0
-    square, total, total_seen = rank * rank, 0, 0
+    square, total, longest = rank * rank, 0, 0
     for mode in range(order):
-        total, total_seen = total + modes[0, mode], total_seen + modes[1, mode]
+        total, longest = total + modes[0, mode], max(longest, modes[0, mode])
+    work = pointer(space, work_size_inside(rank) + longest)
     length, by_mode = total * rank, len(stack) >= 2 * total + order * rank
     first, before, cross, visible = (
         pointer(work, 0),
@@ -134,24 +130,8 @@ def _update(
                     for index in range(square):
                         gram[index] = own_gram[index] + (gram[index] if exact else 0.0)
                 copy_run(factor, before, size * rank)
-                problem = (
-                    carray(gram, (1, rank, rank)),
-                    carray(cross, (size, rank)),
-                    carray(factor, (size, rank)),
-                )
-                damp(problem[0], problem[1], problem[2], damping, carray(scales, rank))
-                plan = 0.0 * damping, modes[2, mode] > 0, modes[3, mode], modes[4, mode]
-                if solve_by_pivoting(
-                    problem[0],
-                    problem[1],
-                    plan[0],
-                    plan[1],
-                    problem[2],
-                    plan[2],
-                    plan[3],
-                    unsolved,
-                    solver_work,
-                ):
+                positive, plan = modes[2, mode] > 0, (modes[3, mode], modes[4, mode])
+                if not solved(gram, cross, factor, size, rank, (0.0, positive, damping), plan, space):
                     return False
                 moved = 0.0
                 for index in range(size * rank):

@@ -14,8 +14,8 @@ from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.jit import inner, kernel
 from tensoratoms.kernels.rank_one import contract_stacked, gram_of, multiply_out
 from tensoratoms.kernels.rows import copy_run, frozen, sum_of_squares
-from tensoratoms.kernels.simd import pointer, scratch
-from tensoratoms.solvers.pivoting import damp, solve_by_pivoting, work_size
+from tensoratoms.kernels.simd import pointer, pointer_as, scratch
+from tensoratoms.solvers.pivoting import solved, work_size
 from tensoratoms.solvers.quadratic import solution_plan
 
 MOST_SAMPLES = 8
@@ -30,12 +30,11 @@ class FewSamples:
         cut = min(range(len(sizes)), key=lambda cut: prod(sizes[:cut]) + prod(sizes[cut:]))
         self.sizes, self.rank, sides = np.array(sizes, np.intp), rank, prod(sizes[:cut]) + prod(sizes[cut:])
         self.rows_by_mode = sum(sizes) + len(sizes) * rank
-        self.fold = cut, prod(sizes[:cut])
-        self.narrow = (3 + MOST_SAMPLES) * sides * rank
-        self.wide = (
-            ((len(sizes) + 2) * rank + 3 * MOST_SAMPLES + 1 + sides) * rank + 3 * sides + MOST_SAMPLES * _RUN
-        )
-        self.solver_work = work_size(rank)
+        solver = work_size(rank) + MOST_SAMPLES
+        wide = ((len(sizes) + 2) * rank + 3 * MOST_SAMPLES + sides) * rank + 3 * sides + MOST_SAMPLES * _RUN
+        # The cut, the rows of a folded sample, and where the wide and the narrow workspace begin.
+        self.places = np.array([cut, prod(sizes[:cut]), solver, solver + wide], np.intp)
+        self.work = solver + wide + (3 + MOST_SAMPLES) * sides * rank
 
     def __call__(
         self,
@@ -54,10 +53,12 @@ class FewSamples:
         sums = _NO_SUMS if by_mode else np.empty((rank, data.shape[1]))
         stack, totals = np.empty((1 + rank + by_mode * self.rows_by_mode, rank)), np.empty(6)
         plan = solution_plan(not (rules[0] or rules[1]), False)
-        work = scratch(self.narrow, data.dtype, 3), scratch(self.wide, np.float64, 2)
-        solver_work = scratch(self.solver_work, np.float64), scratch(MOST_SAMPLES, np.intp)
-        problem = (frozen(data), rows, factors, self.sizes, *self.fold, *rules, *plan)
-        return (sums, stack, totals) if _measure(*problem, sums, stack, totals, *work, *solver_work) else None
+        problem = (frozen(data), rows, factors, self.sizes, self.places, *rules, *plan)
+        return (
+            (sums, stack, totals)
+            if _measure(*problem, sums, stack, totals, scratch(self.work, np.float64))
+            else None
+        )
 
 
 few_samples = lru_cache(256)(FewSamples)
@@ -81,8 +82,7 @@ def _measure(
     rows: np.ndarray,
     factors: np.ndarray,
     sizes: np.ndarray,
-    cut: int,
-    height: int,
+    places: np.ndarray,
     penalty: float,
     positive: bool,
     damping: float,
@@ -91,18 +91,21 @@ def _measure(
     sums: np.ndarray,
     stack: np.ndarray,
     totals: np.ndarray,
-    narrow: np.ndarray,
-    wide: np.ndarray,
-    solver_work: np.ndarray,
-    unsolved: np.ndarray,
+    space: np.ndarray,
 ) -> bool:
+    cut, height, wide, narrow = (
+        places[0],
+        places[1],
+        pointer(space, places[2]),
+        pointer_as(data, space, places[3]),
+    )
     count, size, order, rank = len(rows), data.shape[1], len(sizes), factors.shape[1]
     width, square = size // height, rank * rank
     grams = pointer(wide, MOST_SAMPLES * _RUN)
     gram, damped = pointer(grams, order * square), pointer(grams, (order + 1) * square)
     projections = pointer(damped, square)
     linear, codes = pointer(projections, count * rank), pointer(projections, 2 * count * rank)
-    slab = pointer(projections, (3 * count + 1) * rank)
+    slab = pointer(projections, 3 * count * rank)
     left, right = pointer(narrow, 0), pointer(narrow, height * rank)
     weighted, columns = pointer(right, width * rank), pointer(right, (width + height) * rank)
     partial = pointer(columns, width * rank)
@@ -134,11 +137,7 @@ def _measure(
         return False
 
     copy_run(gram, damped, square)
-    problem = carray(damped, (1, rank, rank)), carray(linear, (count, rank)), carray(codes, (count, rank))
-    damp(problem[0], problem[1], problem[2], damping, carray(slab, rank))
-    if solve_by_pivoting(
-        problem[0], problem[1], penalty, positive, problem[2], sweeps, rounds, unsolved, solver_work
-    ):
+    if not solved(damped, linear, codes, count, rank, (penalty, positive, damping), (sweeps, rounds), space):
         return False
 
     products, residual, spent = pointer(stack, rank), energy, 0.0
@@ -152,7 +151,7 @@ def _measure(
     totals[0], totals[1], totals[2] = count, count, count * size
     totals[3], totals[4], totals[5] = energy, residual, penalty * spent
     if len(sums):
-        _weighted_rows(sums, codes, data, rows, pointer(wide, 0))
+        _weighted_rows(sums, codes, data, rows, wide)
         return True
 
     # Row r of each side: the samples, weighted by code r and contracted with atom r on the other side.

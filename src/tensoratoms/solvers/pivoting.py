@@ -8,6 +8,7 @@ the problem is.
 from typing import Any
 
 import numpy as np
+from numba import carray
 
 from tensoratoms.kernels.jit import inner, kernel
 from tensoratoms.kernels.simd import (
@@ -20,6 +21,7 @@ from tensoratoms.kernels.simd import (
     maximum,
     minimum,
     pointer,
+    pointer_as,
     splat,
     store,
     store_some,
@@ -31,6 +33,9 @@ from tensoratoms.solvers.active_set import SLACK
 
 def work_size(atoms: int) -> int:
     return VECTOR_BYTES // 8 * ((2 * atoms + 9) * atoms + 1)
+
+
+work_size_inside = inner(work_size)
 
 
 @kernel
@@ -252,3 +257,24 @@ def solve_by_pivoting(
                 unsolved[failures] = start + lane
                 failures += 1
     return failures
+
+
+@inner
+def solved(
+    gram: Any, linear: Any, x: Any, count: int, atoms: int, rules: Any, plan: Any, work: np.ndarray
+) -> bool:
+    """`damp` and `solve_by_pivoting` for kernels, on one Gram matrix. False if a row is left unsolved.
+
+    `rules` are the penalty, positivity and damping. `work` holds `work_size(atoms) + count` entries.
+    """
+    penalty, positive, damping = rules
+    grams, rights, solution = (
+        carray(gram, (1, atoms, atoms)),
+        carray(linear, (count, atoms)),
+        carray(x, (count, atoms)),
+    )
+    damp(grams, rights, solution, damping, work)
+    unsolved = carray(pointer_as(np.intp, work, work_size_inside(atoms)), count)
+    return (
+        solve_by_pivoting(grams, rights, penalty, positive, solution, plan[0], plan[1], unsolved, work) == 0
+    )

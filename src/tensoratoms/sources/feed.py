@@ -92,8 +92,8 @@ def _encipher(values: np.ndarray, sizes: np.ndarray, keys: np.ndarray) -> None:
 def windows_between(source: Source, begin: int, end: int, length: int, first: int = 0) -> Iterator[Window]:
     """Samples `begin` to `end - 1` in order, `length` at a time. `first` is added to their numbers."""
     for low in range(begin, end, length):
-        rows = np.arange(min(length, end - low))
-        yield Window(source.read(low, low + len(rows)), rows, rows + (first + low))
+        high = min(low + length, end)
+        yield Window(source.read(low, high), np.arange(high - low), np.arange(first + low, first + high))
 
 
 class Feed:
@@ -145,7 +145,7 @@ class Feed:
             yield from self._mixed_chunks(starts, seed)
             return
         table = generator.permutation(length) if length <= _LONGEST_TABLE else None
-        keys = generator.integers(2**63, size=4, dtype=np.uint64)
+        keys = generator.integers(2**63, size=4, dtype=np.uint64) if table is None else np.empty(0)
 
         def read(start: int, stop: int) -> Window:
             numbers = permuted(np.arange(start, stop), length, keys) if table is None else table[start:stop]

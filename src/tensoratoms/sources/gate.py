@@ -177,9 +177,11 @@ def admit(
 
 
 def _cast(raw: np.ndarray, rows: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    if len(rows) == 1 and not len(offset):
+        return raw[rows[0]].astype(offset.dtype, order="C").reshape(1, -1)
     data = np.empty((len(rows), *raw.shape[1:]), offset.dtype)
     flat = data.reshape(len(rows), prod(raw.shape[1:]))
-    step = min(len(rows), 2**16 // flat.shape[1]) or 1  # Few enough to stay in the cache.
+    step = 2**16 // flat.shape[1] or 1  # Few enough to stay in the cache.
 
     def cast(span: slice) -> None:
         for start in range(span.start, span.stop, step):
