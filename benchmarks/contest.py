@@ -67,6 +67,6 @@ def contest(
         if cost < 1.5 * finishers[0][0]
     ]
     peer_seconds, peer_factors, cap, peer = min(runs, key=lambda run: run[0])
-    note = f"{target / converged - 1:+.2%} against the peers' converged error"
+    note = f"{target / converged - 1:+.2%} against the peers' lowest error"
     qualities = f"error {error:.5g}", f"error {score(peer_factors):.5g}"
     yield Result(case, f"{peer.name}, {cap} iterations", seconds, peer_seconds, *qualities, note)

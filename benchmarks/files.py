@@ -13,6 +13,7 @@ import numpy as np
 import tensoratoms as ta
 from benchmarks.race import Result, race, timed
 from tensoratoms.io.writing import write_pieces
+from tensoratoms.kernels.threads import thread_count, using_threads
 
 FRAME = (256, 256)
 FRAME_BYTES = 2 * FRAME[0] * FRAME[1]
@@ -99,7 +100,10 @@ def _one_pass(open_data: partial) -> None:
 
 @race("file-overlap")
 def overlap(data: Path, n_frames: int = 8000) -> Iterator[Result]:
-    """One pass of CP from a file, against the longer of reading it alone and fitting it in memory."""
+    """One pass of CP from a file, against the longer of reading it alone and fitting it in memory.
+
+    With all threads, reading and computing compete for the cores. With one, the reader has a core of its own.
+    """
     cases = [
         ("a.npy", None),
         ("a.tif", None),
@@ -114,17 +118,19 @@ def overlap(data: Path, n_frames: int = 8000) -> Iterator[Result]:
             if name:
                 save_movie(path, n_frames, compression)
             source = partial(ta.open, path, grey=not name)
-            reading, _ = timed(partial(_read, source))
-            computing, _ = timed(partial(_one_pass, partial(np.asarray, np.asarray(source()))))
-            fitting, _ = timed(partial(_one_pass, source))
-        longer = max(reading, computing)
-        yield Result(
-            f"one pass from {path.suffix}{f' ({compression})' if compression else ''}",
-            "the longer of reading and computing",
-            fitting,
-            longer,
-            note=f"{fitting / longer:.2f} times as long; read {reading:.2f} s, compute {computing:.2f} s",
-        )
+            for threads in (thread_count(), 1):
+                with using_threads(threads):
+                    case = f"one pass from {path.suffix}{f' ({compression})' if compression else ''}"
+                    yield _overlap(f"{case}, n_jobs={threads}", source)
+
+
+def _overlap(case: str, source: partial) -> Result:
+    reading, _ = timed(partial(_read, source))
+    computing, _ = timed(partial(_one_pass, partial(np.asarray, np.asarray(source()))))
+    fitting, _ = timed(partial(_one_pass, source))
+    longer = max(reading, computing)
+    note = f"{fitting / longer:.2f} times as long; read {reading:.2f} s, compute {computing:.2f} s"
+    return Result(case, "the longer of reading and computing", fitting, longer, note=note)
 
 
 @race("start-up")

@@ -11,7 +11,7 @@ import scipy.linalg
 
 import tensoratoms as ta
 from benchmarks.race import Result, race, timed
-from benchmarks.scoring import mode_products
+from benchmarks.scoring import mode_products, subspace_error
 
 # The number of samples, their shape, and how they are stored.
 INPUTS = [
@@ -57,6 +57,31 @@ def _hosvd(samples: np.ndarray, ranks: tuple[int, ...]) -> list[np.ndarray]:
     return factors
 
 
+def _hooi(samples: np.ndarray, ranks: tuple[int, ...], sweeps: int) -> list[np.ndarray]:
+    """The higher-order SVD, and so many sweeps of orthogonal iteration after it."""
+    factors = _hosvd(samples, ranks)
+    for mode in sweeps * list(range(len(ranks))):
+        part = _floats(samples)
+        for other in reversed(range(len(ranks))):
+            part = (
+                part
+                if other == mode
+                else np.moveaxis(np.moveaxis(part, other + 1, -1) @ factors[other], -1, other + 1)
+            )
+        fibres = np.moveaxis(part, mode + 1, -1).reshape(-1, samples.shape[mode + 1])
+        factors[mode] = _hosvd(fibres, ranks[mode : mode + 1])[0]
+    return factors
+
+
+def _sweeps_to_match(samples: np.ndarray, factors: list[np.ndarray]) -> int:
+    """The fewest sweeps with which `_hooi` comes within 1% of the error of these factors."""
+    ranks, target = tuple(factor.shape[1] for factor in factors), 1.01 * subspace_error(samples, factors)
+    return next(
+        (sweeps for sweeps in range(20) if subspace_error(samples, _hooi(samples, ranks, sweeps)) <= target),
+        20,
+    )
+
+
 def _hals(samples: np.ndarray, residual: float) -> int:
     """Nonnegative CP by column-wise sweeps, until it is within 1% of this squared error or gives up."""
     flat = _floats(samples).reshape(len(samples), -1)
@@ -94,7 +119,9 @@ def survey(data: Path) -> Iterator[Result]:
 def _one_input(samples: np.ndarray, case: str) -> Iterator[Result]:
     ranks = tuple(min(RANK, (size + 1) // 2) for size in samples.shape[1:])
     tucker, cp = ta.OnlineTucker(ranks, random_state=0), ta.OnlineCP(RANK, random_state=0)
-    yield _line(f"Tucker fit: {case}", partial(tucker.fit, samples), partial(_hosvd, samples, ranks), "HOSVD")
+    sweeps = _sweeps_to_match(samples, tucker.fit(samples).factors_)
+    plain = partial(_hooi, samples, ranks, sweeps)
+    yield _line(f"Tucker fit: {case}", partial(tucker.fit, samples), plain, f"HOSVD and {sweeps} sweeps")
     cores = tucker.encode(samples)
     factors = [factor.astype(cores.dtype) for factor in tucker.factors_]
 

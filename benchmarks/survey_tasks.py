@@ -24,7 +24,7 @@ import tensoratoms as ta
 from benchmarks.forecasting import tuned_peer, waves
 from benchmarks.race import Result, race, timed
 from benchmarks.scoring import lasso_objective, mode_products
-from benchmarks.survey import RANK, _hals, _hosvd, _line, _samples
+from benchmarks.survey import RANK, _hals, _hooi, _line, _samples, _sweeps_to_match
 
 Call = Callable[[], Any]
 TENSORS = [(7, 13, 31), (61, 67, 71), (131, 139, 157)]
@@ -38,8 +38,8 @@ def _growth(name: str, calls: dict[str, Call]) -> Iterator[Result]:
         yield Result(f"{name}: {size}", "", taken, note=f"{taken / usual:.2g} times the usual size's time")
 
 
-def _plain_tucker(tensor: np.ndarray, ranks: tuple[int, ...]) -> np.ndarray:
-    return mode_products(tensor[None], [factor.T for factor in _hosvd(tensor[None], ranks)])
+def _plain_tucker(tensor: np.ndarray, ranks: tuple[int, ...], sweeps: int) -> np.ndarray:
+    return mode_products(tensor[None], [factor.T for factor in _hooi(tensor[None], ranks, sweeps)])
 
 
 def _decompositions(shape: tuple[int, ...]) -> Iterator[Result]:
@@ -50,7 +50,10 @@ def _decompositions(shape: tuple[int, ...]) -> Iterator[Result]:
     ours = partial(ta.cp, tensor, RANK, random_state=0)
     yield _line(f"cp: {shape}", ours, partial(_hals, tensor, residual), "HALS")
     ours, ranks = partial(ta.tucker, tensor, RANK, random_state=0), (RANK,) * len(shape)
-    yield _line(f"tucker: {shape}", ours, partial(_plain_tucker, tensor, ranks), "HOSVD")
+    sweeps = _sweeps_to_match(tensor[None], ours()[1])
+    yield _line(
+        f"tucker: {shape}", ours, partial(_plain_tucker, tensor, ranks, sweeps), f"HOSVD and {sweeps} sweeps"
+    )
 
 
 def _fista(samples: np.ndarray, factors: list[np.ndarray], penalty: float) -> Iterator[np.ndarray]:

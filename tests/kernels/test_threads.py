@@ -1,6 +1,8 @@
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS)
 from hypothesis import given
@@ -84,3 +86,16 @@ def test_blas_is_held_for_a_second_thread_too():
 
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
         assert held() <= {1} and other.submit(held).result() <= {1}
+
+
+def test_many_short_calls_start_no_more_threads_than_there_are_cores():
+    workers = set()
+
+    def task(size):
+        workers.add(threading.get_ident())
+        return np.ones(size).sum()
+
+    with using_threads(2):
+        for size in range(1, 20_000, 5):
+            assert parallel_map(task, [size] * 3) == [size] * 3
+    assert len(workers) <= max(2, os.cpu_count())

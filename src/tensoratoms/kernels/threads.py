@@ -28,7 +28,7 @@ class _Shared:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.pool = ThreadPoolExecutor(256, "tensoratoms", initializer=_threads.set, initargs=(1,))
+        self.pools: dict[int, ThreadPoolExecutor] = {}
         self.holders = 0
         self.blas_threads: list[int] = []
 
@@ -43,6 +43,15 @@ def _cores() -> int:
     from joblib import cpu_count  # Knows affinity masks and container quotas.
 
     return int(cpu_count())
+
+
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """Helpers for a caller with so many threads. An executor ends up starting all that it may have."""
+    size = max(threads, _cores()) - 1
+    if size not in _shared.pools:
+        pool = ThreadPoolExecutor(size, "tensoratoms", initializer=_threads.set, initargs=(1,))
+        _shared.pools.setdefault(size, pool)
+    return _shared.pools[size]
 
 
 @cache
@@ -97,7 +106,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     """Apply `function` to every item on the pool, the caller included. Results keep the items' order."""
     if len(items) == 1:
         return [function(items[0])]
-    helpers = min(thread_count(), len(items)) - 1
+    helpers = min(threads := thread_count(), len(items)) - 1
     if helpers < 1:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
@@ -111,7 +120,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
             except BaseException as error:
                 failures[index] = error
 
-    futures = [_shared.pool.submit(drain) for _ in range(helpers)]
+    futures = [_pool(threads).submit(drain) for _ in range(helpers)]
     token = _threads.set(1)
     try:
         drain()
