@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from joblib import cpu_count
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from tensoratoms.kernels.threads import parallel_map, spans, thread_count, using_threads
+from tensoratoms.kernels.threads import parallel_map, side_by_side, spans, thread_count, using_threads
 
 
 def blas_threads():
@@ -99,3 +99,16 @@ def test_many_short_calls_start_no_more_threads_than_there_are_cores():
         for size in range(1, 20_000, 5):
             assert parallel_map(task, [size] * 3) == [size] * 3
     assert len(workers) <= max(2, os.cpu_count())
+
+
+def test_two_jobs_side_by_side_share_the_threads():
+    meeting = threading.Barrier(2, timeout=60)
+
+    def job():
+        meeting.wait()
+        return thread_count()
+
+    with using_threads(4):
+        assert side_by_side(job, job) == (4, 3)
+    with using_threads(1):
+        assert side_by_side(threading.get_ident, threading.get_ident) == (threading.get_ident(),) * 2

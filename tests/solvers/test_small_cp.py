@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tensoratoms.models.base import Dictionary, Form
+from tensoratoms.models.base import Dictionary
 from tensoratoms.models.cp import CPDictionary
+from tensoratoms.models.form import Form
 from tensoratoms.models.pilot import Coordinates, PilotCP
 from tensoratoms.models.statistics import Statistics
 from tensoratoms.solvers.cp_few import MOST_SAMPLES, FewSamples

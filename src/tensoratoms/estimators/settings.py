@@ -9,7 +9,8 @@ import numpy as np
 
 from tensoratoms.learning.schedule import HalfLife, Harmonic, Power
 from tensoratoms.learning.state import Settings
-from tensoratoms.models.base import Dictionary, Form
+from tensoratoms.models.base import Dictionary
+from tensoratoms.models.form import Form
 from tensoratoms.models.starts import METHODS
 from tensoratoms.models.tucker import TuckerDictionary
 from tensoratoms.sources.gate import Layout

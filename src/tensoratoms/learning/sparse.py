@@ -12,10 +12,11 @@ from tensoratoms.learning.schedule import Harmonic
 from tensoratoms.learning.state import Settings, State
 from tensoratoms.learning.step import Batch, measure
 from tensoratoms.learning.sweeps import objective, sweep, trial_factors
-from tensoratoms.models.base import Form, column_norms
+from tensoratoms.models.form import Form
 from tensoratoms.models.sparse import SPARSE_MODELS, SparseCP
 from tensoratoms.models.sparse_atoms import Residual, distinct
 from tensoratoms.models.starts import first_factors
+from tensoratoms.solvers.factor import column_norms
 from tensoratoms.sources.base import Source
 from tensoratoms.sources.gate import Window
 from tensoratoms.sources.sparse import SparseSource

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from tensoratoms.learning.schedule import Harmonic, Schedule
-from tensoratoms.models.base import Dictionary, Form
+from tensoratoms.models.base import Dictionary
+from tensoratoms.models.form import Form
 from tensoratoms.models.statistics import Statistics, Totals
 from tensoratoms.sources.base import float_type
 from tensoratoms.sources.gate import Layout, Piece, Window, admit

@@ -43,8 +43,8 @@ def trial_factors(state: State) -> list[np.ndarray]:
 def sweep(settings: Settings, state: State, batch: Batch, tol: float) -> None:
     """Learn from all samples, measured at `trial_factors`. `state` is a copy, and may come out converged."""
     stats, dictionary, search = batch.stats, batch.dictionary, state.search
-    count, loss = int(stats.totals.samples), objective(settings, state, batch)
-    rounding = ROUNDING * stats.totals.energy / count
+    totals, loss = stats.totals, objective(settings, state, batch)
+    count, rounding = int(totals.samples), ROUNDING * totals.energy / totals.samples
     # Thinning the factors raises the error by design.
     monotone = not any(settings.form.sparsity)
     if search and monotone and loss > search["losses"][-1] * (1 + 1e-6) + rounding and search["length"] > 0.3:
@@ -68,7 +68,7 @@ def sweep(settings: Settings, state: State, batch: Batch, tol: float) -> None:
         state.ridge(settings),
         3 if count * settings.layout.size > _MOST_FOR_ONE_ROUND else 1,
     )
-    state.record(count, stats.totals)
+    state.record(count, totals)
     losses, run = (*(search["losses"] if search else ()), loss), search["run"] + 1 if search else 0
     momentum = run / (run + 3) if monotone else 0.0
     trial = state.factors
@@ -89,7 +89,7 @@ def sweep(settings: Settings, state: State, batch: Batch, tol: float) -> None:
     state.converged = exact or not settings.form.learned or _spread(losses) < tol * loss + rounding
     # Thinning may never come to rest, and what it does to the factors it has done by then.
     state.converged |= not monotone and len(losses) >= _MOST_THINNING_SWEEPS and loss >= min(losses[:-8])
-    if not state.precise and needs_precision(stats.totals) and dictionary.dtype == np.float32:
+    if not state.precise and dictionary.dtype.itemsize == 4 and needs_precision(totals):
         state.precise, state.search, state.converged = True, None, False
     elif len(losses) in (1, 4, 16) and not exact and restart_spare(settings, state, batch):
         state.search = restarted_search(state.factors, losses)

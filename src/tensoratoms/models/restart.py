@@ -5,10 +5,12 @@ from math import prod
 
 import numpy as np
 
-from tensoratoms.models.base import Dictionary, Form, change_basis, column_norms
+from tensoratoms.models.base import Dictionary
+from tensoratoms.models.form import Form
 from tensoratoms.models.sparse import SparseDictionary
 from tensoratoms.models.sparse_atoms import residual_atoms
-from tensoratoms.models.statistics import Statistics
+from tensoratoms.models.statistics import Statistics, change_basis
+from tensoratoms.solvers.factor import column_norms
 from tensoratoms.sources.gate import Piece
 
 _MOST_ENTRIES, _MOST_SAMPLES = 1 << 18, 256

@@ -12,8 +12,9 @@ from tensoratoms.kernels.products import multi_mode_dot
 from tensoratoms.kernels.rank_one import contract_atoms, khatri_rao
 from tensoratoms.kernels.sparse import FactorTable, Runs, atom_cross, project_on_atoms
 from tensoratoms.kernels.sparse_cores import core_crosses, project_on_cores
-from tensoratoms.models.base import Dictionary, Form
+from tensoratoms.models.base import Dictionary
 from tensoratoms.models.cp import CPDictionary
+from tensoratoms.models.form import Form
 from tensoratoms.models.statistics import Statistics
 from tensoratoms.models.tucker import TuckerDictionary
 from tensoratoms.solvers.admm import KroneckerCoder

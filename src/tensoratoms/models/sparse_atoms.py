@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tensoratoms.kernels.sparse import FactorTable, Runs, atom_cross, project_on_atoms
-from tensoratoms.models.base import column_norms
 from tensoratoms.models.sparse import SparseDictionary
+from tensoratoms.solvers.factor import column_norms
 from tensoratoms.sources.gate import Piece
 from tensoratoms.sources.sparse import SparseSamples
 

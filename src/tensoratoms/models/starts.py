@@ -8,8 +8,9 @@ import scipy.linalg
 
 from tensoratoms.kernels.fibres import drawn_fibres
 from tensoratoms.kernels.products import multi_mode_dot
-from tensoratoms.models.base import Form, column_norms
+from tensoratoms.models.form import Form
 from tensoratoms.models.restart import rank_one
+from tensoratoms.solvers.factor import column_norms
 from tensoratoms.solvers.quadratic import solve_rows
 
 METHODS = ("auto", "random", "dct", "extreme")

@@ -66,6 +66,18 @@ class Statistics(dict[str, np.ndarray]):
         return (noise + 1e-14 * totals.energy / totals.entries) / (self["usage"] + least)
 
 
+def change_basis(stats: Statistics, mode: int, change: np.ndarray) -> None:
+    """Follow codes that are multiplied along `mode` by a matrix, or by a diagonal given as a vector."""
+    if (name := f"cross {mode}") not in stats and f"anchor {mode}" not in stats:
+        return
+    both_sides = change * change[:, None] if change.ndim == 1 else None
+    if name in stats:
+        stats[name] = stats[name] @ change.T if both_sides is None else stats[name] * change
+    for name in (f"gram {mode}", f"rows {mode}", f"anchor {mode}"):
+        if name in stats:
+            stats[name] = change @ stats[name] @ change.T if both_sides is None else stats[name] * both_sides
+
+
 def blended(old: np.ndarray | None, new: np.ndarray | None, keep: float, scale: float) -> np.ndarray:
     """`keep * old + scale * new`, in the memory of `new`. `old` stays as it is."""
     if new is None:

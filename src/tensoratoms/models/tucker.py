@@ -9,9 +9,10 @@ import numpy as np
 
 from tensoratoms.kernels.contraction import Contraction, contract
 from tensoratoms.kernels.products import multi_mode_dot
-from tensoratoms.models.base import Dictionary, column_norms
+from tensoratoms.models.base import Dictionary
 from tensoratoms.models.statistics import Statistics, Totals
 from tensoratoms.solvers.admm import KroneckerCoder
+from tensoratoms.solvers.factor import column_norms
 from tensoratoms.solvers.flat import FlatCoder
 from tensoratoms.solvers.projection import ProjectionCoder
 from tensoratoms.sources.gate import Piece, require_finite

@@ -75,6 +75,10 @@ def polar(matrix: np.ndarray) -> np.ndarray:
     return left @ right
 
 
+def column_norms(factor: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->j", factor, factor))
+
+
 def divide_columns(factor: np.ndarray, before: np.ndarray, scales: np.ndarray | None = None) -> np.ndarray:
     """Divide a factor in place by `scales`, or else by its columns' norms, and return them.
 

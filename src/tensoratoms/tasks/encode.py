@@ -11,8 +11,9 @@ from tensoratoms.kernels.threads import using_threads
 from tensoratoms.learning.schedule import Power
 from tensoratoms.learning.sparse import adapted
 from tensoratoms.learning.state import Settings
-from tensoratoms.models.base import Dictionary, Form
+from tensoratoms.models.base import Dictionary
 from tensoratoms.models.cp import CPDictionary
+from tensoratoms.models.form import Form
 from tensoratoms.models.tucker import TuckerDictionary
 from tensoratoms.solvers.admm import TOLERANCE
 from tensoratoms.sources.arrays import as_source
