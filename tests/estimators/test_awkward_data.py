@@ -219,3 +219,18 @@ def test_tiny_shapes(estimator, shape, rank):
 def test_codes_beyond_float32_are_refused(model):
     with pytest.raises(ValueError, match="float64"):
         model.fit(NOISY.astype("f4")).transform(np.full((2, 12, 10, 8), 1e38, "f4"))
+
+
+def test_a_long_mode_with_as_few_active_entries_as_its_compression_is_wide():
+    rng, samples = np.random.default_rng(5), np.zeros((200, 2000), np.float32)
+    active = rng.random((200, 4)) @ rng.random((4, 13)) + 0.05 * rng.random((200, 13))
+    samples[:, rng.choice(2000, 13, replace=False)] = active
+    least = np.sum(np.linalg.svd(active, compute_uv=False)[4:] ** 2) / np.sum(active**2)
+    assert 1 - ta.OnlineCP(4, max_epochs=1, random_state=0).fit(samples).score(samples) < 1.5 * least
+
+
+def test_a_random_start_does_not_repeat_data_that_was_drawn_with_its_seed():
+    for seed in range(3):
+        factor = np.random.default_rng(seed).standard_normal((200, 2))
+        model = ta.OnlineTucker(2, constraint="fixed", init="random", random_state=seed)
+        assert model.fit(factor.T).score(factor.T) < 0.2

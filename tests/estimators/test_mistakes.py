@@ -1,6 +1,7 @@
 """Errors say what is wrong and what to try."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from estimators.planted import fingerprint, in_batches, planted
@@ -155,3 +156,23 @@ def test_labelled_samples_must_line_up_with_the_model(estimator):
                 method(wrong)
     elsewhere = samples.assign_coords(lat=[5.0, 6.0, 7.0])
     assert np.array_equal(model.transform(elsewhere), model.transform(values))
+
+
+def test_numeric_labels_line_up_whatever_their_type():
+    values, latitudes = np.random.default_rng(0).random((30, 3, 2)), np.array([0.1, 0.2, 0.3])
+    samples = xr.DataArray(values, {"lat": latitudes, "station": [1, 2]}, ("time", "lat", "station"))
+    model = ta.OnlineCP(2, random_state=0).fit(samples)
+    retyped = samples.assign_coords(lat=latitudes.astype(np.float32), station=[1.0, 2.0])
+    assert np.array_equal(model.transform(retyped), model.transform(values))
+    with pytest.raises(ValueError, match="Along 'lat'"):
+        model.transform(retyped.sortby("lat", ascending=False))
+
+
+def test_labels_of_any_kind_become_text():
+    values = np.random.default_rng(0).random((30, 2, 2))
+    samples = xr.DataArray(values, {"y": [5, 6], "x": np.array(["é".encode(), b"b"])}, ("time", "y", "x"))
+    assert ta.OnlineCP(1).fit(samples).axes_[1].labels.tolist() == ["é", "b"]
+    stacked = samples.assign_coords(x=[7, 8]).stack(pixel=("y", "x"))
+    assert ta.OnlineCP(1).fit(stacked).axes_[0].labels[1] == "(5, 8)"
+    table = pd.DataFrame(values.reshape(30, 4), columns=pd.MultiIndex.from_product([["a", "b"], ["c", "d"]]))
+    assert ta.OnlineCP(1).fit(table).axes_[0].labels[1] == "('a', 'd')"

@@ -171,7 +171,8 @@ class OnlineDictionary(FittedDictionary, ClassNamePrefixFeaturesOutMixin, Transf
 
     def _blank(self) -> State:
         if isinstance(self.random_state, Integral) and 0 <= int(self.random_state) < 2**32:
-            return State([], int(self.random_state))
+            # Scrambled, or the start would repeat the draws of data that was made with the same seed.
+            return State([], (int(self.random_state) + 1) * 2654435761 % 2**32)
         generator = isinstance(self.random_state, np.random.Generator)
         draw = self.random_state.integers if generator else check_random_state(self.random_state).randint
         return State([], int(draw(2**31 - 1)))

@@ -85,7 +85,8 @@ class Pilot:
                 leverage = np.einsum("ij,ij->i", basis, basis)
                 chance = np.minimum(leverage * (most / leverage.sum()), 1)
                 kept = rng.random(len(basis)) < chance
-                bases[mode] = basis[kept] / np.sqrt(chance[kept])[:, None]
+                if kept.sum() > basis.shape[1]:  # A mode with a basis is longer than the basis is wide.
+                    bases[mode] = basis[kept] / np.sqrt(chance[kept])[:, None]
         return bases
 
     def thinned(self, bases: Bases) -> "Pilot":

@@ -59,7 +59,7 @@ class Settings:
         rank = max(self.form.ranks)
         if len(self.code_shape) > 1 or max(self.layout.shape) * rank**2 >= 1 << 16:
             return (1 << 16) // rank**2
-        return min(8192, (1 << 16) // rank)
+        return min(8192, (1 << 16) // rank, self.layout.size * ((1 << 16) // rank**2))
 
     @cached_property
     def piece_length(self) -> int:

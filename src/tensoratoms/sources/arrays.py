@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensoratoms.sources.base import Axis, Source, float_type
-from tensoratoms.sources.labels import coordinate_axis
+from tensoratoms.sources.labels import column_axis, coordinate_axis
 from tensoratoms.sources.sparse import SparseSource
 
 # Samples on a disk are read in runs of at least this size.
@@ -89,7 +89,7 @@ def as_source(X: Any) -> Source:
         chunks = X.encoding.get("preferred_chunks", {}).get(X.dims[0]) if X.dims else None
         X = X.variable
     elif hasattr(X, "columns") and hasattr(X, "iloc"):
-        axes = Axis("sample"), Axis(str(X.columns.name or "column"), "category", np.array(X.columns, str))
+        axes = Axis("sample"), column_axis(X.columns)
         X = X.to_numpy() if X.to_numpy().dtype != object else X.to_numpy(np.float64, na_value=np.nan)
     lazy = (
         isinstance(getattr(X, "dtype", None), np.dtype) and hasattr(X, "shape") and hasattr(X, "__getitem__")

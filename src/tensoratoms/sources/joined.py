@@ -8,6 +8,7 @@ import numpy as np
 
 from tensoratoms.sources.base import Axis, Source
 from tensoratoms.sources.decoding import decode_each
+from tensoratoms.sources.labels import matching
 from tensoratoms.sources.steps import luma_of
 
 _MOST_VISITS = 8
@@ -124,13 +125,12 @@ def _check_alike(first_name: Any, first: Source, name: Any, part: Source) -> Non
             f"{first.sample_shape}. Leave one out, or learn from patches with --patch."
         )
     for ours, theirs in zip(first.axes[1:], part.axes[1:], strict=True):
-        if ours.labels is not None and theirs.labels is not None and not _same(ours.labels, theirs.labels):
+        if (
+            ours.labels is not None
+            and theirs.labels is not None
+            and not matching(ours.labels, theirs.labels).all()
+        ):
             raise ValueError(
                 f"{name} and {first_name} label the axis {ours.name!r} differently, so their values do not "
                 "line up. Put them on one grid, or leave one out."
             )
-
-
-def _same(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    numbers = ours.dtype.kind in "iuf" and theirs.dtype.kind in "iuf"
-    return bool(np.allclose(ours, theirs, equal_nan=True)) if numbers else np.array_equal(ours, theirs)

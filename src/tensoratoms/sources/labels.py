@@ -30,9 +30,36 @@ def coordinate_axis(variable: Any, name: Any) -> Axis:
     """One dimension of an `xarray.DataArray`."""
     if name not in variable.coords:
         return named_axis(str(name))
-    labels = variable[name].to_numpy()
-    axis = named_axis(str(name), labels.astype(str) if labels.dtype.kind in "OST" else labels)
+    axis = named_axis(str(name), _plain(variable[name].to_numpy()))
     return Axis(axis.name, _CF_AXES.get(variable[name].attrs.get("axis"), axis.kind), axis.labels)
+
+
+def column_axis(columns: Any) -> Axis:
+    """The columns of a `pandas.DataFrame`. Those that it has only numbered get no labels."""
+    labels = _plain(columns.to_numpy())
+    if np.array_equal(labels, np.arange(len(labels))):
+        return Axis(str(columns.name or "column"), "category")
+    return Axis(str(columns.name or "column"), "time" if labels.dtype.kind in "Mm" else "category", labels)
+
+
+def _plain(labels: np.ndarray) -> np.ndarray:
+    """Numbers and dates as they are, and all else as text."""
+    if labels.dtype.kind not in "OST":
+        return labels
+    texts = [
+        each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in labels.tolist()
+    ]
+    return np.array(texts, str)
+
+
+def matching(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Where two runs of labels agree. Numbers may differ by the rounding of a narrow float."""
+    kinds = {ours.dtype.kind, theirs.dtype.kind}
+    if "f" in kinds and kinds <= set("iuf"):
+        narrow = any(each.dtype.kind == "f" and each.itemsize < 8 for each in (ours, theirs))
+        rounding = (2e-7 if narrow else 1e-11) * np.fmax.reduce(np.abs(ours), initial=0.0)
+        return np.isclose(ours, theirs, 0, rounding, equal_nan=True)
+    return ours == theirs if len(kinds) == 1 else ours.astype(str) == theirs.astype(str)
 
 
 def require_lined_up(learned: Sequence[Axis], given: Sequence[Axis]) -> None:
@@ -46,11 +73,12 @@ def require_lined_up(learned: Sequence[Axis], given: Sequence[Axis]) -> None:
     for ours, theirs in zip(learned, given, strict=True):
         if ours.labels is None or theirs.labels is None:
             continue
-        expected, labels = ours.labels.astype(str), theirs.labels.astype(str)
-        reordered = np.array_equal(np.sort(expected), np.sort(labels))
-        if len(wrong := np.flatnonzero(expected != labels)) and (reordered or ours.kind == "category"):
+        wrong = np.flatnonzero(~matching(ours.labels, theirs.labels))
+        if len(wrong) and (
+            ours.kind == "category" or matching(np.sort(ours.labels), np.sort(theirs.labels)).all()
+        ):
             raise ValueError(
-                f"Along {ours.name!r}, the model has {str(expected[wrong[0]])!r} where these samples have "
-                f"{str(labels[wrong[0]])!r}. Give them the model's labels, in its order: open a table with "
-                "like=model, or reindex an array. To match by position, pass the bare values."
+                f"Along {ours.name!r}, the model has {str(ours.labels[wrong[0]])!r} where these samples have "
+                f"{str(theirs.labels[wrong[0]])!r}. Give them the model's labels in its order, or none to "
+                "match by position. In Python, open a table with like=model."
             )
