@@ -9,7 +9,8 @@ import tifffile
 from numpy.testing import assert_array_equal
 
 import tensoratoms as ta
-from tensoratoms.io.image import Image, read_image, write_image
+from tensoratoms.io.image import Image, read_image
+from tensoratoms.io.image_writing import write_image
 
 PROFILE = PIL.ImageCms.ImageCmsProfile(PIL.ImageCms.createProfile("sRGB")).tobytes()
 

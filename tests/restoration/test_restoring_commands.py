@@ -8,7 +8,8 @@ import tifffile
 from restoration.pictures import COLOUR, GREY, cube, noisy, panning, rmse
 
 import tensoratoms as ta
-from tensoratoms.io.image import Image, read_image, write_image
+from tensoratoms.io.image import Image, read_image
+from tensoratoms.io.image_writing import write_image
 from tensoratoms.io.opening import read_array
 from tensoratoms.io.video import frame_rate, write_video
 

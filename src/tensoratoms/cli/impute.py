@@ -135,7 +135,7 @@ def _read_array(path: Path, key: str | None, missing: list[str], folder: Path) -
     """A file's array in its own shape, as floats with NaN for gaps, and its axes."""
     import numpy as np
 
-    from tensoratoms.io.source import open_stored
+    from tensoratoms.io.readers import open_stored
     from tensoratoms.io.stored import decoding
 
     try:

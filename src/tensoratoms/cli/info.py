@@ -86,7 +86,7 @@ def _table_facts(data: list[str], path: Path, reading: Reading) -> dict[str, Any
 
 def _data_facts(data: list[str], files: list[Path], reading: Reading, source: Any) -> dict[str, Any]:
     from tensoratoms.io.paths import TABLES
-    from tensoratoms.io.source import open_stored
+    from tensoratoms.io.readers import open_stored
 
     facts: dict[str, Any] = {"files": _listed(files)}
     if files[0].suffix.lower() not in TABLES:

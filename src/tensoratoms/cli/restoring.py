@@ -43,7 +43,7 @@ class Subject:
     def read(cls, path: Path, key: str | None = None, channel_axis: int | None = None) -> "Subject":
         from tensoratoms.io.image import IMAGE_SUFFIXES, TIFF_SUFFIXES, read_image
         from tensoratoms.io.opening import read_array
-        from tensoratoms.io.source import open_stored
+        from tensoratoms.io.readers import open_stored
 
         suffix = path.suffix.lower()
         is_picture = suffix in IMAGE_SUFFIXES and channel_axis in (None, -1, 2)
@@ -77,7 +77,7 @@ class Subject:
 
     def check_output(self, output: Path) -> None:
         """Refuse, before the work, a format that cannot hold the result."""
-        from tensoratoms.io.image import check_writable
+        from tensoratoms.io.image_writing import check_writable
         from tensoratoms.io.writing import check_array_suffix
 
         kind = self._kind_of(output)
@@ -93,7 +93,7 @@ class Subject:
             check_array_suffix(output)
 
     def write(self, output: Path, values: Any, opaque: bool = False) -> None:
-        from tensoratoms.io.image import write_image
+        from tensoratoms.io.image_writing import write_image
         from tensoratoms.io.video import VIDEO_SUFFIXES, frame_rate, write_video
         from tensoratoms.io.writing import write_array
 

@@ -53,7 +53,7 @@ def transform(
     started = time.perf_counter()
     import tensoratoms as ta
     from tensoratoms.io.image import IMAGE_SUFFIXES, TIFF_SUFFIXES
-    from tensoratoms.io.source import open_stored
+    from tensoratoms.io.readers import open_stored
     from tensoratoms.io.stored import KeyNeeded
     from tensoratoms.io.video import VIDEO_SUFFIXES
     from tensoratoms.io.writing import ARRAY_SUFFIXES, check_array_suffix, write_pieces
@@ -101,7 +101,7 @@ def _write_pictures(output: Path, result: Any, raw: Any) -> None:
     """A picture or a video, rounded to the type of the data."""
     import numpy as np
 
-    from tensoratoms.io.image import write_image
+    from tensoratoms.io.image_writing import write_image
     from tensoratoms.io.video import VIDEO_SUFFIXES, write_video
 
     video, shape = output.suffix.lower() in VIDEO_SUFFIXES, result.shape

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from tensoratoms.io.paths import TABLES, Paths, find_files
-from tensoratoms.io.source import KEYED, FileSource, axis_index, format_of, open_stored
+from tensoratoms.io.readers import KEYED, format_of, open_stored
+from tensoratoms.io.source import FileSource, axis_index
 from tensoratoms.io.stored import check_size, decoding
 from tensoratoms.io.tns import is_tns, open_tns
 from tensoratoms.sources import preprocess

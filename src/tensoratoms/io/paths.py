@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tensoratoms import archive
 from tensoratoms.files import PathLike
-from tensoratoms.io.source import READERS, format_of
+from tensoratoms.io.readers import READERS, format_of
 
 Paths = PathLike | Sequence[PathLike]
 PARQUET = (".parquet", ".pq")
