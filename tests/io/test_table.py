@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tensoratoms.io import whole_numbers
 from tensoratoms.io.cells import as_numbers
 from tensoratoms.io.table import read_table
 from tensoratoms.io.table_writing import write_table
@@ -150,3 +151,41 @@ def test_words_that_pandas_would_convert_stay_text(saved):
 def test_json_numbers_among_words_are_numbers(saved):
     path = saved('{"level": 1.5}\n{"level": "n/a"}\n{"level": -9999}\n{"level": "2"}\n', "table.jsonl")
     np.testing.assert_array_equal(read_table(path, missing=[-9999])["level"], [1.5, np.nan, np.nan, 2])
+
+
+@pytest.mark.parametrize("levels", ["", ",0.5"])
+@pytest.mark.parametrize(
+    ("late", "expected"),
+    [
+        ("-17", -17),
+        ("17\n\n,\n", 17),
+        ("NA", np.nan),
+        ("2.25", 2.25),
+        ('"1,200.5"', 1200.5),
+        ("007", "007"),
+        (' "07"', "07"),
+        ("1234567890123456", "1234567890123456"),
+        ("True", "True"),
+    ],
+)
+def test_whole_numbers_may_go_on_as_something_else(saved, levels, late, expected):
+    rows = [f"05:{k % 60:02}{levels},{k}" for k in range(150)]
+    header = "time,level,count" if levels else "time,count"
+    frame = read_table(saved("\n".join([header, *rows, f"06:00{levels},{late}"])), text=["time"])
+    counts = [*map(type(expected), range(150)), expected]
+    np.testing.assert_equal(frame["count"].tolist(), counts)
+    assert frame["count"].dtype.kind == pd.Series(counts).dtype.kind
+    assert frame.index[-1] == 152
+
+
+def test_a_late_point_among_whole_numbers_is_not_guessed(saved):
+    frame = read_table(saved("place;count\n" + "here;12\n" * 150 + "there;1.234\n"))
+    with pytest.raises(ValueError, match=r"Row 152.*thousands separator"):
+        as_numbers(frame["count"])
+
+
+def test_an_identifier_is_noticed_wherever_the_blocks_end(saved, monkeypatch):
+    path = saved("place,code\n" + "here,12\n" * 150 + "there,07\nhere,12\n")
+    for size in range(1, 40):
+        monkeypatch.setattr(whole_numbers, "_BLOCK_BYTES", size)
+        assert read_table(path)["code"].iloc[-2] == "07"

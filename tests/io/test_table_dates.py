@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tensoratoms.io.dates import parse_dates
+from tensoratoms.io.dates import parse_dates, plain_iso_dates
 from tensoratoms.io.time_grid import time_grid
 
 DAYS = pd.date_range("2020-04-01", "2020-10-01")
@@ -95,3 +95,25 @@ def test_weeks_start_on_monday_and_hours_on_the_local_clock():
     assert time_grid(DAYS, "1w").labels(0, 1)[0] == pd.Timestamp("2020-03-30")
     times = pd.DatetimeIndex(["2020-01-01 10:10"], tz="Asia/Kolkata")
     assert time_grid(times, "1 hour").labels(0, 1)[0] == times[0].replace(minute=0)
+
+
+@pytest.mark.parametrize("storage", ["python", "pyarrow"])
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("2024-02-29", "2024-02-29T00:00"),
+        ("1850-03-01T07:05", "1850-03-01T07:05"),
+        ("2024-03-01 23:59:58.25", "2024-03-01T23:59:58.25"),
+        ("2024-03-01 00:00:00.123456000", "2024-03-01T00:00:00.123456"),
+        *((cell, None) for cell in ["2023-02-29", "2024-03-01 25:00", "2024-03-01 10:00+02:00"]),
+        *((cell, None) for cell in ["2024-03-01 10:00Z", "20240301", "", None]),
+    ],
+)
+def test_plain_dates_do_not_depend_on_how_text_is_stored(storage, cell, expected):
+    if storage == "pyarrow":
+        pytest.importorskip("pyarrow")
+    dates = plain_iso_dates(pd.Series(["2024-01-01", cell], dtype=pd.StringDtype(storage)))
+    if expected is None:
+        assert dates is None
+    else:
+        np.testing.assert_array_equal(dates, np.array(["2024-01-01", expected], "M8[us]"))

@@ -154,6 +154,15 @@ def as_numbers(column: pd.Series) -> np.ndarray:
     return values
 
 
+def as_matrix(frame: pd.DataFrame) -> np.ndarray:
+    """`as_numbers` for every column, in C order. Columns that are numbers already are taken at once."""
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes):
+        values = np.ascontiguousarray(frame.to_numpy(float))
+        if not np.isinf(values).any():
+            return values
+    return np.column_stack([as_numbers(column) for _, column in frame.items()])
+
+
 def describe_cell(column: pd.Series, where: np.ndarray) -> str:
     """Words for the first cell at which `where` is true."""
     first = int(np.argmax(where))

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from contextlib import suppress
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -117,10 +118,20 @@ def plain_iso_dates(column: pd.Series) -> pd.DatetimeIndex | None:
     """The dates, if every cell is as programs write them. These need no work cell by cell."""
     if not len(column) or not re.fullmatch(_PLAIN_ISO, str(column.iloc[0])) or not is_text(column):
         return None
+    if getattr(column.dtype, "storage", None) == "pyarrow" and not column.hasnans:
+        # Arrow checks and parses in one pass, several times as fast. It refuses offsets and nanoseconds.
+        with suppress(ValueError):
+            return pd.DatetimeIndex(_arrow_dates(column), name=column.name)
     if not column.str.fullmatch(_PLAIN_ISO, na=False).all():
         return None
     dates = pd.DatetimeIndex(pd.to_datetime(column, format="ISO8601", errors="coerce", cache=False))
     return None if dates.hasnans else dates.as_unit("us")
+
+
+def _arrow_dates(column: pd.Series) -> np.ndarray:
+    import pyarrow
+
+    return np.asarray(pyarrow.array(column).cast("timestamp[us]"))
 
 
 def _parse(

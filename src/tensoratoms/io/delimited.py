@@ -15,6 +15,12 @@ from typing import Any, TextIO
 import pandas as pd
 
 from tensoratoms.io.cells import MISSING, decimal_marks, has_identifiers, is_text
+from tensoratoms.io.whole_numbers import (
+    has_long_identifiers,
+    has_plain_numbers,
+    starts_whole,
+    without_empty_rows,
+)
 
 # The header is looked for in this many rows.
 _HEAD_ROWS = 100
@@ -43,7 +49,7 @@ def read_delimited(
 ) -> tuple[pd.DataFrame, str | None, set[str]]:
     """The cells, the decimal mark that is usual with this separator, and the marks that were proven.
 
-    A column is parsed as floats where that is sure to be right. The others come back as text.
+    A column is parsed as numbers where that is sure to be right. The others come back as text.
     """
     keys, text_keys = set(map(column_key, needed)), set(map(column_key, text))
     with path.open(encoding=encoding) as file:
@@ -52,10 +58,12 @@ def read_delimited(
         names = [cell.strip() for cell in rows[top]]
         columns = list(zip_longest([""] * width, *rows[top + 1 :], fillvalue=""))
         gaps = {cell for cell in set(chain(*columns)) if cell.lower() in MISSING} | {*_USUAL_GAPS, *missing}
+        places = [place for place, name in enumerate(names) if column_key(name) not in text_keys]
+        whole = [place for place in places if starts_whole(columns[place], gaps)]
         marks = {
-            place: _proven_mark(cells[:6], decimal, gaps) or _proven_mark(cells, decimal, gaps)
-            for place, (name, cells) in enumerate(zip(names, columns, strict=False))
-            if column_key(name) not in text_keys
+            place: _proven_mark(columns[place][:6], decimal, gaps)
+            or _proven_mark(columns[place], decimal, gaps)
+            for place in sorted(set(places).difference(whole))
         }
         mark = next(filter(None, marks.values()), None)
         read: Callable[..., Any] = partial(
@@ -71,17 +79,19 @@ def read_delimited(
         )
         # Given a path, pandas reads on several threads, but it mistakes lines that end in a bare return.
         origin = path if file.newlines in ("\n", "\r\n") else file
+        decimals = {place for place in marks if mark and marks[place] == mark}
+        if whole and not has_plain_numbers(path, encoding, separator, points=mark is not None):
+            whole = []
         file.seek(0)
-        frame = _read_quickly(
-            partial(read, origin, decimal=mark or "."),
-            columns,
-            {place for place in marks if mark and marks[place] == mark},
-            gaps,
-        )
+        frame = _read_quickly(partial(read, origin, decimal=mark or "."), columns, decimals, whole, gaps)
         if frame is None:
             file.seek(0)
-            frame, mark = read(file, dtype=str, na_values=[""]), None
-    return _named(frame, names, top, separator), None if separator == ";" else ".", set(mark or "")
+            frame, mark, whole = read(file, dtype=str, na_values=[""]), None, []
+    if not isinstance(frame.index, pd.RangeIndex):
+        raise ValueError(f"row {top + 2} has more cells than the header.")
+    frame.index += top + 2  # The numbers that a spreadsheet shows.
+    frame = without_empty_rows(frame, whole)
+    return _named(frame, names, separator), None if separator == ";" else ".", set(mark or "")
 
 
 def _proven_mark(cells: Sequence[str], decimal: str | None, gaps: set[str]) -> str | None:
@@ -95,28 +105,33 @@ def _proven_mark(cells: Sequence[str], decimal: str | None, gaps: set[str]) -> s
 
 
 def _read_quickly(
-    read: Callable[..., pd.DataFrame], columns: Sequence[Sequence[str]], numeric: set[int], gaps: set[str]
+    read: Callable[..., pd.DataFrame],
+    columns: Sequence[Sequence[str]],
+    decimals: set[int],
+    whole: list[int],
+    gaps: set[str],
 ) -> pd.DataFrame | None:
     """The table, or None if its columns do not go on as they start."""
-    places = range(len(columns))
+    places, numeric = range(len(columns)), decimals.union(whole)
     # pandas is twice as fast with text that it finds for itself as with text that it is asked for.
     firsts = [next((cell for cell in cells if cell not in gaps), "") for cells in columns]
     worded = {k for k in places if k not in numeric and re.search(_WORDED, firsts[k])}
-    types = {k: float if k in numeric else str for k in places if k not in worded}
+    # Naming any type costs pandas a Series for every column, so those of numbers are checked afterwards.
+    types = {k: str for k in places if k not in numeric and k not in worded}
     empty = {k: list(gaps) if k in numeric else [""] for k in places}
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         try:
-            frame = read(dtype=types, na_values=empty, **_EXACT)
+            frame = read(dtype=types or None, na_values=empty, **_EXACT)
         except ValueError:
             return None
-    return frame if all(is_text(frame[place]) for place in worded) else None
+    kinds = [dtype.kind for dtype in frame.dtypes]
+    if any(kinds[place] not in "if" for place in numeric) or not all(is_text(frame[k]) for k in worded):
+        return None
+    return None if whole and has_long_identifiers(frame[whole]) else frame
 
 
-def _named(frame: pd.DataFrame, names: list[str], top: int, separator: str) -> pd.DataFrame:
-    """With a spreadsheet's row numbers and the header's names, less columns without a name or a value."""
-    if not isinstance(frame.index, pd.RangeIndex):
-        raise ValueError(f"row {top + 2} has more cells than the header.")
-    frame.index += top + 2
+def _named(frame: pd.DataFrame, names: list[str], separator: str) -> pd.DataFrame:
+    """With the header's names, less columns without a name or a value."""
     for place in range(len(names), frame.shape[1]):
         if (extra := frame[place].first_valid_index()) is not None:
             raise ValueError(

@@ -61,11 +61,15 @@ def _read_column(
     column: pd.Series, first: bool, repeated: np.ndarray, date_options: dict[str, Any]
 ) -> tuple[np.ndarray, pd.Index]:
     """Each row's place among the labels, and those."""
+    options = date_options if first else date_options | {"date_format": None}
+    # In a wide table each row has its own date, so finding the distinct ones would spare nothing.
+    as_typed = not (options.get("date_format") or options.get("timezone"))
+    if as_typed and column.head(1000).is_unique and (dates := plain_iso_dates(column)) is not None:
+        return np.arange(len(dates)), dates
     codes, cells = pd.factorize(column, use_na_sentinel=False)
     # All that follows works on the distinct cells, each under the number of its first row.
     rows = np.searchsorted(np.maximum.accumulate(codes), np.arange(len(cells)))
     distinct = pd.Series(cells, column.index[rows], name=column.name)
-    options = date_options if first else date_options | {"date_format": None}
     labels = _read_labels(distinct, options | {"timezone": None}, first)
     if isinstance(labels, pd.DatetimeIndex) and options.get("timezone"):
         # Here two rows with the same cell may be different times.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tensoratoms.files import PathLike
-from tensoratoms.io.cells import as_numbers, holds_numbers
+from tensoratoms.io.cells import as_matrix, holds_numbers
 from tensoratoms.io.labels import among_known, describe_axis, read_axes
 from tensoratoms.io.table import find_column, read_table
 from tensoratoms.sources.base import Axis, Source
@@ -121,12 +121,12 @@ class LongTable(Source):
                 "--every; if an absent row means zero, add --count."
             )
         cells = np.ravel_multi_index(codes, sizes)
-        readings = np.column_stack([as_numbers(frame[name]) for name in self.values])
+        readings = as_matrix(frame[self.values])
         rule = "mean" if every and duplicates == "error" else duplicates
         self._cells, self._readings = _one_row_per_cell(cells, readings, rule, frame, index)
         self._absent = absent
-        others = [name for name in frame.columns if name not in (*index, *self.values)]
-        self._others = frame[others].set_axis(cells) if others else pd.DataFrame()
+        others = frame.columns.difference([*index, *self.values], sort=False)
+        self._others = frame[others].set_axis(cells) if len(others) else pd.DataFrame()
         self._columns = list(frame.columns)
         axes = [describe_axis(labels) for labels in self.indexes]
         if len(self.values) > 1 or len(index) == 1:
@@ -183,8 +183,13 @@ def _value_columns(frame: pd.DataFrame, index: list[str], values: list[str]) -> 
         )
     if len({*index, *values}) < len(index) + len(values):
         raise ValueError(f"A column is named twice among the labels {index} and the values {values}.")
-    others = [name for name in frame.columns if name not in index and name.lower() not in _CALENDAR]
-    values = values or [name for name in others if holds_numbers(frame[name])]
+    values = values or [
+        name
+        for name, dtype in zip(frame.columns.tolist(), frame.dtypes, strict=True)
+        if name not in index
+        and name.lower() not in _CALENDAR
+        and (dtype.kind in "biuf" or holds_numbers(frame[name]))
+    ]
     if not values:
         raise ValueError(
             f"No column holds numbers, apart from the labels. Name one of {listed} with --values, "
@@ -201,6 +206,11 @@ def _one_row_per_cell(
         raise ValueError(f"duplicates must be error, mean, sum or last; got {rule!r}.")
     if (cells[1:] > cells[:-1]).all():
         return cells, readings
+    if cells.max() < 2 * len(cells):  # In a table this full, placing the rows is quicker than sorting them.
+        rows = np.full(cells.max() + 1, -1)
+        rows[cells] = np.arange(len(cells))
+        if len(ordered := np.flatnonzero(rows >= 0)) == len(cells):
+            return ordered, readings.take(rows[ordered], axis=0)
     order = np.argsort(cells)
     if np.diff(ordered := cells[order]).all():
         return ordered, readings.take(order, axis=0)

@@ -140,8 +140,11 @@ def _unit(times: pd.Index, zone: str | None) -> str:
     if not isinstance(times, pd.DatetimeIndex):
         return "number"
     clock = _clock(times, zone)
-    one_clock_time = (clock - clock.normalize()).nunique() == 1 and clock.is_unique
-    if len(clock) > 1 and (np.diff(_ticks(times, "month", zone)) > 0).all():
+    of_day = clock.to_numpy("M8[us]").view(np.int64) % _MICROSECONDS["day"]
+    one_clock_time = (of_day == of_day[0]).all() and clock.is_unique
+    # The first few times spare most series the calendar.
+    monthly = all((np.diff(_ticks(some, "month", zone)) > 0).all() for some in (times[:3], times))
+    if len(clock) > 1 and monthly:
         if clock.is_month_end.all():
             return "month end"
         if clock.day.max() <= 28 and (clock.day.nunique() == 1 or clock.day.isin([14, 15, 16, 17]).all()):
