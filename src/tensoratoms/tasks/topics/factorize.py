@@ -62,20 +62,23 @@ def cooccurrence(
     and is divided by the root of their number, which evens out the noise. Bursts get a free time factor;
     the other topics are held to a constant rate.
     """
-    squares, gather, mean = rows.power(2), membership(bins), rows.mean(0)
-    roots = np.sqrt(_smooth(np.bincount(bins).astype(float)))[:, None]
+    gather, mean, sizes = membership(bins), rows.mean(0), np.bincount(bins).astype(float)
+    # The diagonal is linear in the documents, so each bin's is summed once.
+    squares = gather @ rows.power(2)
+    rows_by_word, squares_by_word = rows.T, squares.T
+    roots = np.sqrt(_smooth(sizes))[:, None]
     words = starting_words(rows, bins, n_topics, bursts, rng)
     times = np.zeros((len(roots), n_topics))
     for sweep in range(_SWEEPS):
-        strength, projections = pair_strength(rows, squares, words)
-        overlap, baseline = words.T @ words, mean @ words
-        linear = _smooth(gather @ (strength - baseline**2)) / roots
+        projections, overlap, baseline = rows @ words, words.T @ words, mean @ words
+        strength = gather @ projections**2 - squares @ words**2
+        linear = _smooth(strength - np.outer(sizes, baseline**2)) / roots
         _update_times(times, overlap**2, linear, roots, len(bursts))
-        weights = _smooth(times / roots)[bins]
+        weights = _smooth(times / roots)
         linear = (
-            rows.T @ (weights * projections)
-            - (squares.T @ weights) * words
-            - np.outer(mean, baseline * weights.sum(0))
+            rows_by_word @ (weights.take(bins, axis=0) * projections)
+            - (squares_by_word @ weights) * words
+            - np.outer(mean, baseline * (sizes @ weights))
         )
         # Both word modes move at once, so a full step would overshoot.
         words = unit(words + _improve(times.T @ times * overlap, linear, words))
