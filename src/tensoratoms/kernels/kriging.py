@@ -17,17 +17,19 @@ _CALM_VARIANCE = 1e-4
 
 
 class Workspace(NamedTuple):
-    rows: np.ndarray
+    """Patches are solved side by side, one in each lane of a vector."""
+
+    rows: np.ndarray  # The group's centred patches, plane after plane.
     means: np.ndarray
-    covariance: np.ndarray
-    systems: np.ndarray
-    solutions: np.ndarray
-    loadings: np.ndarray
+    covariance: np.ndarray  # After one row of zeros.
+    systems: np.ndarray  # Packed triangles, interleaved by lane.
+    solutions: np.ndarray  # Interleaved too.
+    loadings: np.ndarray  # A row per lane: its solution at the observed entries, and zero elsewhere.
     estimates: np.ndarray
     ones: np.ndarray
-    observed: np.ndarray
-    counts: np.ndarray
-    targets: np.ndarray
+    observed: np.ndarray  # A row per lane, which lists its known entries.
+    counts: np.ndarray  # The lengths of those lists.
+    targets: np.ndarray  # The member that each lane holds.
 
 
 def workspace(entries: int, stride: int, members: int, planes: int) -> Workspace:
@@ -46,6 +48,7 @@ def workspace(entries: int, stride: int, members: int, planes: int) -> Workspace
 
 @inner
 def _list_known(known: Any, offsets: Any, listed: Any) -> int:
+    """List a patch's known entries, without a branch, and return their number."""
     count = 0
     for entry in range(offsets.size):
         listed[count] = entry
@@ -133,7 +136,7 @@ def krige_groups(
 
         member = 0
         while member < members:
-            used = 0
+            used = 0  # Fill the lanes with the next members that need an estimate.
             while member < members and used < width:
                 count = _list_known(pointer(known, places[member]), offsets, pointer(observed, used * stride))
                 counts[used], targets[used] = count, member

@@ -8,9 +8,13 @@ from tensoratoms.kernels.simd import fma, lanes, load, minimum, pointer, splat, 
 # A candidate's number replaces the low bits of its distance. That breaks ties, and one sort orders both.
 INDEX_BITS = 13
 _INDEX_MASK = (1 << INDEX_BITS) - 1
+# Every distance lies between these, so that padding ranks last and the reference itself first.
 _FAR = 1e30
 _NEAR = 1e-20
+# The bisection may stop with this many candidates too many, which ranking them then drops.
 _SLACK = 12
+# The bit pattern of a float32 above every key. Positive floats are in the order of their patterns.
+_ABOVE_ALL = 0x7F000000
 
 
 @inner
@@ -49,9 +53,9 @@ def _count_below(keys: Any, count: int, limit: Any) -> int:
 @inner
 def _keep_nearest(keys: Any, bits: Any, count: int, wanted: int) -> int:
     """Move a few more than the `wanted` least keys to the front, by bisection on their bit patterns."""
-    low, high = 0, 0x7F000000
+    low, high = 0, _ABOVE_ALL
     while high - low > 1:
-        bits[count] = middle = (low + high) >> 1
+        bits[count] = middle = (low + high) >> 1  # The spare entry turns the pattern into a float.
         below = _count_below(keys, count, keys[count])
         if below < wanted:
             low = middle
@@ -101,16 +105,8 @@ def match_patches(
         for frame in range(frames):
             for column in range(0, columns, width):
                 out = pointer(keys, frame * rows * stride + column)
-                _distances(
-                    volume,
-                    reference,
-                    offsets,
-                    corner + frame * steps[1] + column,
-                    steps[0],
-                    rows,
-                    out,
-                    stride,
-                )
+                first = corner + frame * steps[1] + column
+                _distances(volume, reference, offsets, first, steps[0], rows, out, stride)
         for line in range(frames * rows):
             for column in range(columns, stride):
                 keys[line * stride + column] = _FAR
@@ -118,7 +114,7 @@ def match_patches(
         for at in range(count):
             bits[at] = bits[at] & ~_INDEX_MASK | at
         kept = _keep_nearest(keys, bits, count, groups.shape[1])
-        for at in range(kept):
+        for at in range(kept):  # No two keys are equal, so counting the lesser ones sorts them.
             rank = _count_below(keys, kept, keys[at])
             if rank < groups.shape[1]:
                 line, column = divmod(bits[at] & _INDEX_MASK, stride)

@@ -12,6 +12,8 @@ from tensoratoms.kernels.simd import aligned_zeros, lanes, load, pointer, splat,
 
 # Float32 cannot invert a Gram matrix whose ridge is a smaller share of its trace.
 _RELATIVE_RIDGE = 2e-6
+# The noise that is left is taken to exceed what a round keeps by this much, so every round removes some.
+_LEAST_GAP = 0.05
 
 
 class Filter(NamedTuple):
@@ -24,12 +26,12 @@ class Filter(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    guide: np.ndarray
-    rows: np.ndarray
+    guide: np.ndarray  # The patches that the filter is learned from.
+    rows: np.ndarray  # The patches that it is applied to.
     estimates: np.ndarray
-    gram: np.ndarray
+    gram: np.ndarray  # Becomes the filter.
     mean: np.ndarray
-    columns: np.ndarray
+    columns: np.ndarray  # Scratch for the inverse, then the noise that each row of the filter passes.
     ones: np.ndarray
 
 
@@ -55,6 +57,29 @@ def _learn_filter(gram: Any, order: int, stride: int, ridge: float, gain: float,
         gram[i * (stride + 1)] += 1
 
 
+@inner
+def _distance(first: Any, second: Any, members: int, entries: int, stride: int) -> float:
+    """The root mean square difference between two groups."""
+    squares = np.float32(0)
+    for member in range(members):
+        for at in range(member * stride, member * stride + entries):
+            squares += (first[at] - second[at]) * (first[at] - second[at])
+    return np.sqrt(squares / (members * entries))
+
+
+@inner
+def _row_squares(matrix: Any, order: int, stride: int, out: Any) -> Any:
+    """Write each row's sum of squares, and return their total."""
+    overall = np.float32(0)
+    for i in range(order):
+        squares = splat(matrix, 0)
+        for at in range(i * stride, i * stride + order, lanes(matrix)):
+            squares += load(matrix, at) * load(matrix, at)
+        out[i] = total(squares)
+        overall += out[i]
+    return overall
+
+
 @kernel
 def filter_groups(
     volumes: Any, groups: Any, planes: Any, patch: Any, settings: Any, stride: int, work: Any, averages: Any
@@ -76,17 +101,14 @@ def filter_groups(
         places, plane = pointer(groups, task // planes.size * members), planes[task % planes.size]
         take_patches(pointer(original, plane), places, members, runs, guide, stride)
         take_patches(pointer(partial, plane), places, members, runs, rows, stride)
-        removed = np.float32(0)
-        for member in range(members):
-            for at in range(member * stride, member * stride + entries):
-                removed += (work.guide[at] - work.rows[at]) * (work.guide[at] - work.rows[at])
-        noise = max(1 - np.sqrt(removed / (members * entries)), settings.noise_kept + 0.05)
+        removed = _distance(work.guide, work.rows, members, entries, stride)
+        noise = max(1 - removed, settings.noise_kept + _LEAST_GAP)
         take_patches(pointer(pilot, plane), places, members, runs, guide, stride)
         centre_rows(guide, members, stride, mean)
         centre_rows(rows, members, stride, mean)
 
         samples = guide
-        if settings.along_members:
+        if settings.along_members:  # Transpose, into a buffer that is not yet needed.
             samples = estimates
             for member in range(members):
                 for entry in range(entries):
@@ -101,13 +123,7 @@ def filter_groups(
 
         # A patch weighs the inverse of the noise that the filter lets through.
         passed = pointer(work.columns, 0)
-        overall = np.float32(0)
-        for i in range(order):
-            squares = splat(gram, 0)
-            for at in range(i * stride, i * stride + order, width):
-                squares += load(gram, at) * load(gram, at)
-            passed[i] = total(squares)
-            overall += passed[i]
+        overall = _row_squares(gram, order, stride, passed)
         kept = splat(rows, settings.noise_kept / noise)
         for member in range(members):
             clean, noisy = pointer(estimates, member * stride), pointer(rows, member * stride)

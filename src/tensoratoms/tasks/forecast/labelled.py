@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,26 @@ from tensoratoms.io.dates import NotDatesError, parse_dates
 from tensoratoms.io.long_table import LongTable, most_cells
 from tensoratoms.sources.base import Source
 
+# The kind of object that a history came as. A DataFrame is "wide" if time alone is its index.
+Form = Literal["array", "xarray", "dataset", "series", "wide", "long"]
+
 
 @dataclass(frozen=True)
 class Labelled:
-    """Float values with time first. `names` has an entry for each axis, and `labels` for each after time."""
+    """Float values with time first. `names` has an entry for each axis, and `labels` for each after time.
+
+    `title` is the name of a Series or DataArray.
+    """
 
     values: np.ndarray
     names: tuple[Any, ...]
     times: pd.Index | None
     labels: tuple[pd.Index | None, ...]
-    form: str
+    form: Form
     title: Any = None
 
     def dressed(self) -> Any:
-        """The object of this form: "array", "xarray", "dataset", "series", "wide" or "long"."""
+        """The array, xarray or pandas object of this `form`."""
         values, indexes = self.values, [self.times, *self.labels]
         if self.form == "array":
             return values
@@ -44,8 +50,8 @@ class Labelled:
         ]
         if self.form == "series":
             return pd.Series(values.ravel(), _product(named), name=self.title)
-        n_rows = 1 if self.form == "wide" else len(named) - 1
-        rows, columns = _product(named[:n_rows]), _product(named[n_rows:])
+        n_row_levels = 1 if self.form == "wide" else len(named) - 1
+        rows, columns = _product(named[:n_row_levels]), _product(named[n_row_levels:])
         return pd.DataFrame(values.reshape(len(rows), len(columns)), rows, columns)
 
 
@@ -101,7 +107,7 @@ def _from_source(source: Source) -> Labelled:
     labels = [None if axis.labels is None else pd.Index(axis.labels) for axis in source.axes]
     names, values = tuple(axis.name for axis in source.axes), _floats(np.asarray(source))
     if not isinstance(source, LongTable):
-        form = "long" if labels[0] is not None and values.ndim > 1 else "array"
+        form: Form = "long" if labels[0] is not None and values.ndim > 1 else "array"
         return Labelled(values, names, _times(labels[0]), tuple(labels[1:]), form)
     indexes = [*source.indexes, pd.Index(source.values)]
     times = indexes[0] if indexes[0].dtype.kind in "iuf" else _times(indexes[0])
@@ -112,7 +118,7 @@ def _from_source(source: Source) -> Labelled:
 
 
 def _from_xarray(data: Any) -> Labelled:
-    form = "dataset" if hasattr(data, "data_vars") else "xarray"
+    form: Form = "dataset" if hasattr(data, "data_vars") else "xarray"
     array = data.to_dataarray("variable").transpose(..., "variable") if form == "dataset" else data
     dated = [name for name in array.dims if name == "time" or array[name].dtype.kind == "M"]
     array = array.transpose(*dated[:1], ...)
@@ -146,6 +152,5 @@ def _from_pandas(data: pd.Series | pd.DataFrame) -> Labelled:
     names = tuple(level.name for level in levels)
     if isinstance(data, pd.Series):
         return Labelled(values, names, _times(labels[0]), labels[1:], "series", data.name)
-    return Labelled(
-        values, names, _times(labels[0]), labels[1:], "wide" if frame.index.nlevels == 1 else "long"
-    )
+    form: Form = "wide" if frame.index.nlevels == 1 else "long"
+    return Labelled(values, names, _times(labels[0]), labels[1:], form)

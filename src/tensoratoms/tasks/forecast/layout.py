@@ -10,8 +10,9 @@ import pandas as pd
 
 from tensoratoms.io.long_table import long_frame, most_cells
 from tensoratoms.io.time_grid import TimeGrid, time_grid
-from tensoratoms.tasks.forecast.labelled import Labelled
+from tensoratoms.tasks.forecast.labelled import Form, Labelled
 
+# A last axis with one of these names is part of a map, and does not list variables.
 _MAP_AXES = frozenset({"lat", "latitude", "lon", "longitude", "x", "y", "row", "column", "rlat", "rlon"})
 
 
@@ -19,10 +20,11 @@ _MAP_AXES = frozenset({"lat", "latitude", "lon", "longitude", "x", "y", "row", "
 class Layout:
     """How the history was given. `names` are its axes; `labels` and `shape` leave out time.
 
-    `grid` is None for rows without times, which simply follow one another.
+    `variable_axis` counts from the first axis after time, and all the other axes are locations. `grid` is
+    None for rows without times, which simply follow one another. The other fields are as in `Labelled`.
     """
 
-    form: str
+    form: Form
     names: tuple[Any, ...]
     labels: tuple[pd.Index | None, ...]
     shape: tuple[int, ...]
@@ -35,12 +37,8 @@ class Layout:
         names, shape = history.names, history.values.shape[1:]
         if 0 in history.values.shape:
             raise ValueError(f"The history is empty: its shape is {history.values.shape}.")
-        named = [axis for axis, name in enumerate(names[1:]) if name == "variable"]
-        last = len(shape) - 1 if len(shape) > 1 and str(names[-1]).lower() not in _MAP_AXES else None
-        # Columns alone are series that may predict one another, which is what locations are.
-        variable_axis = named[0] if named and len(shape) > 1 else last
         grid = None if history.times is None else time_grid(history.times)
-        return cls(history.form, names, history.labels, shape, variable_axis, grid, history.title)
+        return cls(history.form, names, history.labels, shape, _variable_axis(names[1:]), grid, history.title)
 
     @property
     def n_locations(self) -> int:
@@ -53,26 +51,11 @@ class Layout:
         """
         values, first = self._aligned(data), start
         if self.grid is not None and data.times is not None and len(values):
-            # An empty row, such as a Sunday among weekdays, need not lie on the grid.
-            kept = ~self.grid.between(data.times) | ~np.isnan(values.reshape(len(values), -1)).all(axis=1)
-            kept |= not kept.any()
-            values, times = values[kept], data.times[kept]
-            positions = self.grid.positions(times)
-            if (twice := pd.Index(positions).duplicated()).any():
-                raise ValueError(f"Two rows have the time {times[twice][0]}. Keep one, or average them.")
-            first = min(start, int(positions.min()))
-            length = int(positions.max()) + 1 - first
-            if length > max(100_000, 100 * len(values)) or length * values[0].size > most_cells(values.size):
-                raise ValueError(
-                    f"From {self.times(first, first + 1)[0]} to {data.times.max()} there are {length:,} "
-                    f"steps of {self.grid}, and only {len(values):,} have a row. Is a date mistyped?"
-                )
-            spread = np.full((length, *self.shape), np.nan)
-            spread[positions - first] = values
-            values = spread
+            first, values = _on_grid(values, data.times, self.grid, start)
         return first, self._flattened(values)
 
     def _flattened(self, values: np.ndarray) -> np.ndarray:
+        """An array with the history's axes as (variable, location, time) readings. `_shaped` undoes it."""
         values = (
             values[..., None]
             if self.variable_axis is None
@@ -109,14 +92,14 @@ class Layout:
         times = pd.RangeIndex(start, stop) if self.grid is None else self.grid.labels(start, stop)
         return times.rename(self.names[0])
 
-    def indexes(self) -> list[pd.Index]:
+    def _indexes(self) -> list[pd.Index]:
         """The labels of each axis after time; positions where there were none."""
         axes = zip(self.names[1:], self.labels, self.shape, strict=True)
         return [
             (pd.RangeIndex(size) if labels is None else labels).rename(name) for name, labels, size in axes
         ]
 
-    def shaped(self, readings: np.ndarray) -> np.ndarray:
+    def _shaped(self, readings: np.ndarray) -> np.ndarray:
         """(variable, location, time) readings as an array with the history's axes."""
         if self.variable_axis is None:
             return np.ascontiguousarray(readings.T).reshape(readings.shape[-1], *self.shape)
@@ -127,17 +110,16 @@ class Layout:
     def dressed(self, readings: np.ndarray, start: int) -> Any:
         """Readings from position `start` on, in the form of the history."""
         times = self.times(start, start + readings.shape[-1])
-        return Labelled(
-            self.shaped(readings), self.names, times, self.labels, self.form, self.title
-        ).dressed()
+        result = Labelled(self._shaped(readings), self.names, times, self.labels, self.form, self.title)
+        return result.dressed()
 
     def table(self, start: int, columns: dict[str, np.ndarray]) -> pd.DataFrame:
         """One row per time and series, with a column for each array of readings."""
         length = next(iter(columns.values())).shape[-1]
-        titles = ["time" if self.names[0] is None else self.names[0], *self._titles()]
-        indexes = [self.times(start, start + length), *self.indexes()]
-        named = [index.rename(title) for index, title in zip(indexes, titles, strict=True)]
-        return long_frame(named, {name: self.shaped(values) for name, values in columns.items()})
+        names = ["time" if self.names[0] is None else self.names[0], *self._axis_names()]
+        indexes = [self.times(start, start + length), *self._indexes()]
+        named = [index.rename(name) for index, name in zip(indexes, names, strict=True)]
+        return long_frame(named, {name: self._shaped(values) for name, values in columns.items()})
 
     @property
     def columns_are_series(self) -> bool:
@@ -151,9 +133,9 @@ class Layout:
     def group_names(self) -> list[Any]:
         """A name for each group of series that share a unit."""
         axis = 0 if self.columns_are_series else self.variable_axis
-        return [self.title or "readings"] if axis is None else list(self.indexes()[axis])
+        return [self.title or "readings"] if axis is None else list(self._indexes()[axis])
 
-    def _titles(self) -> list[Any]:
+    def _axis_names(self) -> list[Any]:
         """The name of each axis after time, or else its role."""
         roles = ["variable" if axis == self.variable_axis else "location" for axis in range(len(self.shape))]
         return [role if name is None else name for name, role in zip(self.names[1:], roles, strict=True)]
@@ -162,7 +144,7 @@ class Layout:
         """Words for each series, shaped (variable, location)."""
         parts = [
             [_words(name, label) for label in index]
-            for name, index in zip(self._titles(), self.indexes(), strict=True)
+            for name, index in zip(self._axis_names(), self._indexes(), strict=True)
         ]
         words = [", ".join(labels) or str(self.title or "series") for labels in product(*parts)]
         return self._flattened(np.array(words).reshape(1, *self.shape))[..., 0]
@@ -176,6 +158,36 @@ class Layout:
         labels = tuple(None if labels is None else pd.Index(labels) for labels in content["labels"])
         parts: dict[str, Any] = {"labels": labels, "grid": content["grid"] and TimeGrid(**content["grid"])}
         return cls(**content | parts)
+
+
+def _variable_axis(names: tuple[Any, ...]) -> int | None:
+    """Which of the axes after time lists the variables: the one so named, or else the last."""
+    if len(names) < 2:  # Columns alone are series that may predict one another, which is what locations are.
+        return None
+    if "variable" in names:
+        return names.index("variable")
+    return None if str(names[-1]).lower() in _MAP_AXES else len(names) - 1
+
+
+def _on_grid(values: np.ndarray, times: pd.Index, grid: TimeGrid, start: int) -> tuple[int, np.ndarray]:
+    """The first position, which is `start` at the latest, and a row for every step from there."""
+    # An empty row, such as a Sunday among weekdays, need not lie on the grid.
+    kept = ~grid.between(times) | ~np.isnan(values.reshape(len(values), -1)).all(axis=1)
+    if kept.any():
+        values, times = values[kept], times[kept]
+    positions = grid.positions(times)
+    if (twice := pd.Index(positions).duplicated()).any():
+        raise ValueError(f"Two rows have the time {times[twice][0]}. Keep one, or average them.")
+    first = min(start, int(positions.min()))
+    length = int(positions.max()) + 1 - first
+    if length > max(100_000, 100 * len(values)) or length * values[0].size > most_cells(values.size):
+        raise ValueError(
+            f"From {grid.labels(first, first + 1)[0]} to {times.max()} there are {length:,} "
+            f"steps of {grid}, and only {len(values):,} have a row. Is a date mistyped?"
+        )
+    spread = np.full((length, *values.shape[1:]), np.nan)
+    spread[positions - first] = values
+    return first, spread
 
 
 def _words(axis: Any, label: Any) -> str:
