@@ -12,8 +12,9 @@ from tensoratoms.kernels.jit import inner, kernel
 from tensoratoms.kernels.plans import OUTSIDE, Plan, Planner, pack, run_plan
 from tensoratoms.kernels.products import group_length, plan_work
 from tensoratoms.kernels.rows import copy_run, frozen, gather, sum_of_squares
-from tensoratoms.kernels.simd import pointer, scratch
+from tensoratoms.kernels.simd import pointer
 from tensoratoms.kernels.threads import MACHINE_TASKS, parallel_map, spans
+from tensoratoms.kernels.workspace import scratch
 
 
 class Contraction(NamedTuple):

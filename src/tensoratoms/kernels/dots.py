@@ -7,7 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tensoratoms.kernels.simd import VECTOR_BYTES, Vector, emit_fma, emit_load, emit_prefetch, emit_total
+from tensoratoms.kernels.emitting import emit_fma, emit_load, emit_prefetch, emit_total
+from tensoratoms.kernels.simd import VECTOR_BYTES, Vector
 
 # The sums, a vector of each sample and one of an atom fill the 32 or 16 vector registers.
 SAMPLES, ATOMS = (5, 5) if VECTOR_BYTES == 64 else (3, 4)

@@ -13,12 +13,12 @@ from tensoratoms.kernels.simd import (
     load,
     load_as,
     pointer,
-    scratch,
     splat,
     store,
     store_some,
     where_greater,
 )
+from tensoratoms.kernels.workspace import scratch
 
 _DEPTH, _ROWS = 64, 96
 

@@ -7,18 +7,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from tensoratoms.kernels.emitting import emit_fma, emit_load, emit_mask, emit_splat, emit_store
 from tensoratoms.kernels.jit import inner
-from tensoratoms.kernels.simd import (
-    VECTOR_BYTES,
-    Vector,
-    emit_fma,
-    emit_load,
-    emit_mask,
-    emit_splat,
-    emit_store,
-    lanes,
-    pointer,
-)
+from tensoratoms.kernels.simd import VECTOR_BYTES, Vector, lanes, pointer
 
 # A tile's sums, one row of `b` and one entry of `a` fill the 32 or 16 vector registers.
 _VECTORS = 4 if VECTOR_BYTES == 64 else 2

@@ -8,7 +8,8 @@ from tensoratoms.kernels.cholesky import BLOCK, factorise, substitute
 from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.jit import inner, kernel
 from tensoratoms.kernels.patches import RUN, add_patch, centre_rows, take_patches
-from tensoratoms.kernels.simd import aligned_zeros, lanes, lanes_of, load, pointer, splat, store
+from tensoratoms.kernels.simd import lanes, lanes_of, load, pointer, splat, store
+from tensoratoms.kernels.workspace import aligned_zeros
 
 # Float32 loses a variance that is smaller than this share of the mean one.
 _RELATIVE_NUGGET = 1e-4

@@ -12,8 +12,9 @@ from tensoratoms.kernels.dots import ATOMS, SAMPLES, add_dots
 from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.jit import inner, kernel
 from tensoratoms.kernels.rows import copy_run, frozen, sum_of_squares
-from tensoratoms.kernels.simd import lanes, pointer, scratch
+from tensoratoms.kernels.simd import lanes, pointer
 from tensoratoms.kernels.threads import MACHINE_TASKS, parallel_map, spans
+from tensoratoms.kernels.workspace import scratch
 
 _ROWS, _COLUMNS = 64, 1024
 # Panel rows are a cache line longer than a power of two, or they would evict each other.

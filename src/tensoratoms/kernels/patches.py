@@ -11,8 +11,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from tensoratoms.kernels.emitting import emit_fma, emit_splat
 from tensoratoms.kernels.jit import inner
-from tensoratoms.kernels.simd import emit_fma, emit_splat, lanes, load, pointer, splat, store
+from tensoratoms.kernels.simd import lanes, load, pointer, splat, store
 
 RUN = 8
 _RUN_TYPE = ir.VectorType(ir.FloatType(), RUN)

@@ -9,8 +9,9 @@ from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.jit import kernel
 from tensoratoms.kernels.plans import Plan, chain_plan, pack, run_plan
 from tensoratoms.kernels.rows import frozen, gather, sum_of_squares
-from tensoratoms.kernels.simd import pointer, scratch
+from tensoratoms.kernels.simd import pointer
 from tensoratoms.kernels.threads import MACHINE_TASKS, parallel_map, spans
+from tensoratoms.kernels.workspace import scratch
 
 # Samples are multiplied in groups that stay in the first two caches.
 _GROUP_ENTRIES = 8192

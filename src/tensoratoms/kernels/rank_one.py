@@ -9,7 +9,8 @@ import numpy as np
 from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.jit import inner, kernel
 from tensoratoms.kernels.rows import copy_run, dot, scaled_rows
-from tensoratoms.kernels.simd import lanes, load_some, pointer, scratch, splat, store_some
+from tensoratoms.kernels.simd import lanes, load_some, pointer, splat, store_some
+from tensoratoms.kernels.workspace import scratch
 
 
 def khatri_rao(factors: Sequence[np.ndarray], dtype: Any = np.float64) -> np.ndarray:

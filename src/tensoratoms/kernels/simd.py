@@ -6,46 +6,35 @@ and unchecked. A pointer does not keep its array alive: take pointers only to a 
 """
 
 import operator
-import threading
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, config
+from numba.core import config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from tensoratoms.kernels.emitting import (
+    emit_call,
+    emit_fma,
+    emit_load,
+    emit_mask,
+    emit_prefetch,
+    emit_splat,
+    emit_store,
+    emit_total,
+    llvm_suffix,
+)
+
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx2" in _FEATURES else 16
-_INT32 = ir.IntType(32)
-_MOST_SCRATCH_BYTES = 2 << 20
-_scratch = threading.local()
 
 
 def lanes_of(dtype: Any) -> int:
     """Entries of `dtype` in one vector, for Python callers."""
     return VECTOR_BYTES // np.dtype(dtype).itemsize
-
-
-def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
-    """A flat array that starts on a cache line, so that no vector access straddles two."""
-    itemsize = np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64 // itemsize, dtype)
-    start = -raw.__array_interface__["data"][0] % 64 // itemsize
-    return raw[start : start + size]
-
-
-def scratch(size: int, dtype: Any, slot: int = 0) -> np.ndarray:
-    """An aligned flat array of at least `size` arbitrary entries, until this thread asks for `slot` again."""
-    kept: dict[Any, np.ndarray] = _scratch.__dict__
-    array = kept.get((dtype, slot))
-    if array is None or len(array) < size:
-        array = aligned_zeros(size, dtype)
-        if array.nbytes <= _MOST_SCRATCH_BYTES:
-            kept[dtype, slot] = array
-    return array
 
 
 class Vector(types.Type):
@@ -59,24 +48,6 @@ class Vector(types.Type):
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         super().__init__(manager, vector, ir.VectorType(manager[vector.dtype].get_value_type(), vector.lanes))
-
-
-def emit_splat(builder: Any, value: Any, lanes: int) -> Any:
-    single = builder.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, _INT32(0))
-    return builder.shuffle_vector(single, single, ir.VectorType(_INT32, lanes)([0] * lanes))
-
-
-def emit_call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
-
-
-def llvm_suffix(vector: Any) -> str:
-    return f"v{vector.count}{vector.element.intrinsic_name}"
-
-
-def emit_fma(builder: Any, left: Any, right: Any, addend: Any) -> Any:
-    return emit_call(builder, f"llvm.fmuladd.{llvm_suffix(left.type)}", left.type, left, right, addend)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -110,29 +81,6 @@ def lanes(typing: Any, place: Any) -> Any:
     """Entries of the place's type in one vector: a constant."""
     count = Vector(place.dtype).lanes
     return types.intp(place), lambda context, *_: context.get_constant(types.intp, count)
-
-
-def emit_mask(builder: Any, count: Any, lanes: int) -> Any:
-    """True in the first `count` lanes."""
-    positions = ir.VectorType(_INT32, lanes)(list(range(lanes)))
-    return builder.icmp_signed("<", positions, emit_splat(builder, builder.trunc(count, _INT32), lanes))
-
-
-def emit_load(builder: Any, vector: Any, address: Any, mask: Any = None) -> Any:
-    address = builder.bitcast(address, vector.as_pointer())
-    if mask is None:
-        return builder.load(address, align=1, typ=vector)
-    name, zero = f"llvm.masked.load.{llvm_suffix(vector)}.p0", vector([0.0] * vector.count)
-    return emit_call(builder, name, vector, address, _INT32(1), mask, zero)
-
-
-def emit_store(builder: Any, value: Any, address: Any, mask: Any = None) -> None:
-    address = builder.bitcast(address, value.type.as_pointer())
-    if mask is None:
-        builder.store(value, address, align=1)
-    else:
-        name = f"llvm.masked.store.{llvm_suffix(value.type)}.p0"
-        emit_call(builder, name, ir.VoidType(), value, address, _INT32(1), mask)
 
 
 @intrinsic
@@ -206,11 +154,6 @@ def load_strided(typing: Any, place: Any, index: Any, stride: Any, count: Any) -
     return Vector(place.dtype)(place, index, types.intp, types.intp), emit
 
 
-def emit_prefetch(builder: Any, address: Any) -> None:
-    address = builder.bitcast(address, cgutils.voidptr_t)
-    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
-
-
 @intrinsic
 def prefetch(typing: Any, place: Any, index: Any) -> Any:
     """Ask for the cache line of `place[index]`. Any address is safe."""
@@ -230,15 +173,6 @@ def splat(typing: Any, like: Any, value: Any) -> Any:
         return emit_splat(builder, context.cast(builder, arguments[1], value, like.dtype), vector.lanes)
 
     return vector(like, value), emit
-
-
-def emit_total(builder: Any, value: Any) -> Any:
-    while (half := value.type.count // 2) >= 1:
-        low, high = (ir.VectorType(_INT32, half)(list(range(at, at + half))) for at in (0, half))
-        value = builder.fadd(
-            builder.shuffle_vector(value, value, low), builder.shuffle_vector(value, value, high)
-        )
-    return builder.extract_element(value, _INT32(0))
 
 
 @intrinsic

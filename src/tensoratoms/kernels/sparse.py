@@ -13,8 +13,9 @@ import numpy as np
 
 from tensoratoms.kernels.jit import kernel
 from tensoratoms.kernels.rows import sum_of_squares
-from tensoratoms.kernels.simd import aligned_zeros, fma, lanes, lanes_of, load, pointer, splat, store
+from tensoratoms.kernels.simd import fma, lanes, lanes_of, load, pointer, splat, store
 from tensoratoms.kernels.threads import parallel_map
+from tensoratoms.kernels.workspace import aligned_zeros
 
 # A longer sample is cut into runs, which threads can share.
 _RUN = 1 << 15

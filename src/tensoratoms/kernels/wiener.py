@@ -8,7 +8,8 @@ from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.inverse import PIVOTS, invert
 from tensoratoms.kernels.jit import inner, kernel
 from tensoratoms.kernels.patches import RUN, add_patch, centre_rows, take_patches
-from tensoratoms.kernels.simd import aligned_zeros, lanes, load, pointer, splat, store, total
+from tensoratoms.kernels.simd import lanes, load, pointer, splat, store, total
+from tensoratoms.kernels.workspace import aligned_zeros
 
 # Float32 cannot invert a Gram matrix whose ridge is a smaller share of its trace.
 _RELATIVE_RIDGE = 2e-6

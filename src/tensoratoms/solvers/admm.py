@@ -15,8 +15,9 @@ from tensoratoms.kernels.gaps import known_by_row
 from tensoratoms.kernels.plans import chain_plan, pack
 from tensoratoms.kernels.products import multiply_rows, plan_work
 from tensoratoms.kernels.rows import frozen, row_energies
-from tensoratoms.kernels.simd import aligned_zeros, lanes_of
+from tensoratoms.kernels.simd import lanes_of
 from tensoratoms.kernels.threads import parallel_map, spans
+from tensoratoms.kernels.workspace import aligned_zeros
 from tensoratoms.solvers.admm_kernel import iterate, work_size
 
 TOLERANCE = 1e-3

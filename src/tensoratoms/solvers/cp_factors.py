@@ -13,7 +13,8 @@ from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.jit import inner, kernel
 from tensoratoms.kernels.rank_one import contract_stacked, gram_of
 from tensoratoms.kernels.rows import copy_run, scale_each_row, scaled_rows
-from tensoratoms.kernels.simd import pointer, scratch
+from tensoratoms.kernels.simd import pointer
+from tensoratoms.kernels.workspace import scratch
 from tensoratoms.solvers.factor import divide_in_place
 from tensoratoms.solvers.pivoting import solved, work_size, work_size_inside
 from tensoratoms.solvers.quadratic import solution_plan

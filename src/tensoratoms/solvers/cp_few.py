@@ -14,7 +14,8 @@ from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.jit import inner, kernel
 from tensoratoms.kernels.rank_one import contract_stacked, gram_of, multiply_out
 from tensoratoms.kernels.rows import copy_run, frozen, sum_of_squares
-from tensoratoms.kernels.simd import pointer, pointer_as, scratch
+from tensoratoms.kernels.simd import pointer, pointer_as
+from tensoratoms.kernels.workspace import scratch
 from tensoratoms.solvers.pivoting import solved, work_size
 from tensoratoms.solvers.quadratic import solution_plan
 

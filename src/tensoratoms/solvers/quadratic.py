@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tensoratoms.kernels.simd import scratch
 from tensoratoms.kernels.threads import MACHINE_TASKS, TASK_WORK, parallel_map, spans
+from tensoratoms.kernels.workspace import scratch
 from tensoratoms.solvers.active_set import solve_by_active_set
 from tensoratoms.solvers.pivoting import damp, solve_by_pivoting, work_size
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from tensoratoms.kernels.matching import INDEX_BITS, match_patches
 from tensoratoms.kernels.patches import RUN
-from tensoratoms.kernels.simd import aligned_zeros
 from tensoratoms.kernels.threads import parallel_map, spans
+from tensoratoms.kernels.workspace import aligned_zeros
 
 Shape = tuple[int, ...]
 

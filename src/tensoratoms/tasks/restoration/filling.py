@@ -7,7 +7,7 @@ from math import sqrt
 import numpy as np
 
 from tensoratoms.kernels.kriging import krige_groups, workspace
-from tensoratoms.kernels.simd import aligned_zeros
+from tensoratoms.kernels.workspace import aligned_zeros
 from tensoratoms.tasks.progress import Progress, share_of
 from tensoratoms.tasks.restoration.canvas import Canvas, Patch, Search, Shape, padded
 from tensoratoms.tasks.restoration.channels import principal_channels
