@@ -69,12 +69,15 @@ def contract(
     def add_up(span: slice) -> np.ndarray:
         sums = np.zeros(length + atoms + 1)
         work = scratch(group * (plan.work + (data.shape[1] if group > 1 else 0)), data.dtype)
-        wide = scratch(group * (atoms + widest), np.float64, 1)
-        layout = (plan.work, core_place, group)
-        _contract(frozen(data), rows[span], flat[span], plan.steps, modes, layout, packed, sums, work, wide)
+        spare = (
+            scratch(group * atoms + length, data.dtype, 1),
+            scratch(group * (atoms + widest), np.float64, 2),
+        )
+        layout = (plan.work, core_place, group, plan.pace(data) if group == 1 else 0)
+        _contract(frozen(data), rows[span], flat[span], plan.steps, modes, layout, packed, sums, work, *spare)
         return sums
 
-    work_each = plan_work(plan) + 4 * widest * sum(ranks)
+    work_each = plan_work(plan) + 2 * widest * sum(ranks)
     sums, *others = parallel_map(
         add_up, spans(len(rows), work_each, group, most=max(2, min(MACHINE_TASKS, 2**21 // length)))
     )
@@ -100,6 +103,22 @@ def _mode_last(source: Any, target: Any, leading: int, size: int, trailing: int)
                 column[b * size] = run[b]
 
 
+@inner
+def _cross(product: Any, fibres: Any, sizes: tuple[int, int, int, int], result: Any, accumulate: int) -> None:
+    """Contract `(leading, size, trailing)` with `(leading, trailing, rank)` into `(size, rank)`."""
+    leading, size, rank, trailing = sizes
+    if trailing < 8:
+        for b in range(trailing):
+            left = (pointer(product, b), trailing, size * trailing)
+            right = (pointer(fibres, b * rank), trailing * rank, 0)
+            gemm(1, size, rank, leading, left, right, (result, rank, 0), accumulate | b)
+    else:
+        for a in range(leading):
+            left = (pointer(product, a * size * trailing), trailing, 1)
+            right = (pointer(fibres, a * trailing * rank), rank, 0)
+            gemm(1, size, rank, trailing, left, right, (result, rank, 0), accumulate | a)
+
+
 @kernel
 def _contract(
     data: np.ndarray,
@@ -107,26 +126,25 @@ def _contract(
     cores: np.ndarray,
     steps: np.ndarray,
     modes: np.ndarray,
-    layout: tuple[int, int, int],
+    layout: tuple[int, int, int, int],
     matrices: np.ndarray,
     sums: np.ndarray,
     work: np.ndarray,
+    narrow: np.ndarray,
     wide: np.ndarray,
 ) -> None:
-    plan_size, core_place, group = layout
+    plan_size, core_place, group, pace = layout
     entries, atoms, project = data.shape[1], cores.shape[1], len(cores) == 0
-    usage, codes, partial = (
-        pointer(sums, len(sums) - 1 - atoms),
-        pointer(wide, 0),
-        pointer(wide, group * atoms),
-    )
+    usage, codes = pointer(sums, len(sums) - 1 - atoms), pointer(narrow, 0)
+    partial = pointer(narrow, group * atoms)
     for start in range(0, len(rows), group):
         count = group if start + group <= len(rows) else len(rows) - start
         samples = gather(
             pointer(data, 0), entries, pointer(rows, start), count, pointer(work, group * plan_size)
         )
         usage[atoms] += sum_of_squares(samples, count * entries)
-        run_plan(steps, pointer(matrices, 0), count, samples, samples, pointer(work, 0))
+        ahead = pointer(data, rows[min(start + 1, len(rows) - 1)] * entries), pace
+        run_plan(steps, pointer(matrices, 0), count, samples, samples, pointer(work, 0), ahead)
         core = pointer(work, core_place * count) if project else pointer(cores, start * atoms)
         for mode in range(len(modes)):
             leading, size, rank, trailing = (
@@ -137,22 +155,20 @@ def _contract(
             )
             product = samples if modes[mode, 0] == OUTSIDE else pointer(work, modes[mode, 0] * count)
             cross, depth = pointer(sums, modes[mode, 5]), leading * trailing
-            _mode_last(core, codes, leading, rank, trailing)
-            copy_run(product, partial, depth * size)
-            if trailing < 8:
-                for b in range(trailing):
-                    left = (pointer(partial, b), trailing, size * trailing)
-                    right = (pointer(codes, b * rank), trailing * rank, 0)
-                    gemm(1, size, rank, leading, left, right, (cross, rank, 0), 1)
-            else:
-                for a in range(leading):
-                    left = (pointer(partial, a * size * trailing), trailing, 1)
-                    right = (pointer(codes, a * trailing * rank), rank, 0)
-                    gemm(1, size, rank, trailing, left, right, (cross, rank, 0), 1)
+            fibres, sizes = pointer(wide, 0), (leading, size, rank, trailing)
+            _mode_last(core, fibres, leading, rank, trailing)
             if project:
+                copy_run(fibres, codes, depth * rank)
+                _cross(product, codes, sizes, partial, 0)
+                for index in range(size * rank):
+                    cross[index] += partial[index]
                 gram = (pointer(cross, size * rank), rank, 0)
-                gemm(1, rank, rank, depth, (codes, 1, rank), (codes, rank, 0), gram, 1)
-        for index in range(count):  # After the last mode, `codes` is the core itself.
-            code = pointer(codes, index * atoms)
+                gemm(1, rank, rank, depth, (fibres, 1, rank), (fibres, rank, 0), gram, 1)
+            else:  # Other cores can be far larger than their samples, and their sums then cancel.
+                widened = pointer(wide, group * atoms)
+                copy_run(product, widened, depth * size)
+                _cross(widened, fibres, sizes, cross, 1)
+        for index in range(count):
+            code = pointer(core, index * atoms)
             for atom in range(atoms):
-                usage[atom] += code[atom] * code[atom]
+                usage[atom] += np.float64(code[atom]) * np.float64(code[atom])

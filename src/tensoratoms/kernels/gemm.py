@@ -9,13 +9,14 @@ from numba.extending import intrinsic
 
 from tensoratoms.kernels.emitting import emit_fma, emit_load, emit_mask, emit_splat, emit_store
 from tensoratoms.kernels.jit import inner
-from tensoratoms.kernels.simd import VECTOR_BYTES, Vector, lanes, pointer
+from tensoratoms.kernels.simd import VECTOR_BYTES, Vector, lanes, pointer, prefetch
 
 # A tile's sums, one row of `b` and one entry of `a` fill the 32 or 16 vector registers.
 _VECTORS = 4 if VECTOR_BYTES == 64 else 2
 _ROWS = 6
 _ROWS_OF_ONE_VECTOR = 8
 _DEPTH = 256
+PACE_BITS = 16
 # Only AVX-512 masks for free; elsewhere full tiles get code of their own.
 _MASKED = (True,) if VECTOR_BYTES == 64 else (True, False)
 _INT64 = ir.IntType(64)
@@ -97,10 +98,12 @@ def _tile(typing: Any, arguments: Any) -> Any:
 
 
 @inner
-def _panel(m: int, k: int, vectors: int, widths: Any, a: Any, b: Any, c: Any, accumulate: int) -> None:
+def _panel(
+    m: int, k: int, vectors: int, widths: Any, a: Any, b: Any, c: Any, accumulate: int, ahead: Any
+) -> Any:
     """All rows of `vectors` vectors of the result. Each operand is a pointer and its two strides."""
     tallest = _ROWS_OF_ONE_VECTOR if vectors == 1 else _ROWS
-    row = 0
+    row, (place, asked, pace) = 0, ahead
     while row < m:
         left = m - row
         # The last two tiles share their rows evenly, since a short tile cannot hide latency.
@@ -108,7 +111,10 @@ def _panel(m: int, k: int, vectors: int, widths: Any, a: Any, b: Any, c: Any, ac
         a_tile, c_tile = pointer(a[0], row * a[1]), pointer(c[0], row * c[1])
         shape = (rows, vectors, widths[0], widths[1], k)
         _tile(shape + (a_tile, a[1], a[2], b[0], b[1], b[2], c_tile, c[1], c[2], accumulate))  # noqa: RUF005
-        row += rows
+        row, line, asked = row + rows, asked >> PACE_BITS, asked + pace * rows * vectors * k
+        for later in range(line, asked >> PACE_BITS):
+            prefetch(place, later * lanes(place) * (64 // VECTOR_BYTES))
+    return place, asked, pace
 
 
 @inner
@@ -117,6 +123,18 @@ def gemm(count: int, m: int, n: int, k: int, a: Any, b: Any, c: Any, accumulate:
 
     `a` is `(pointer, row stride, column stride)`; `b` and `c` are `(pointer, row stride, stride of t)`,
     with contiguous rows. An entry's sum runs in one order, whatever its neighbours.
+    """
+    gemm_fetching(count, m, n, k, a, b, c, accumulate, (b[0], 0, 0))
+
+
+@inner
+def gemm_fetching(
+    count: int, m: int, n: int, k: int, a: Any, b: Any, c: Any, accumulate: int, ahead: Any
+) -> Any:
+    """`gemm`, which meanwhile asks for memory that is needed next, and returns how far it got.
+
+    `ahead` is a pointer, the cache lines asked for so far, and the lines to ask for with each vector
+    multiply-add. The two numbers are in units of `2 ** -PACE_BITS`.
     """
     width = lanes(c[0])
     # Where rows fit in one vector, a tile spans several products.
@@ -135,5 +153,6 @@ def gemm(count: int, m: int, n: int, k: int, a: Any, b: Any, c: Any, accumulate:
                 b_part = (pointer(b[0], product * b[2] + start * b[1] + column * b_next), b[1], b_next)
                 c_part = (pointer(c[0], product * c[2] + column * c_next), c[1], c_next)
                 widths = (n, n) if across else (width, last)
-                _panel(m, depth, vectors, widths, a_part, b_part, c_part, accumulate | start)
+                ahead = _panel(m, depth, vectors, widths, a_part, b_part, c_part, accumulate | start, ahead)
                 column += vectors
+    return ahead

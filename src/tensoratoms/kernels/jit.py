@@ -12,6 +12,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.extending import register_jitable
 
 # `fastmath=True` would also assume away NaN, which marks missing values.
 _FAST_MATH = {"reassoc", "contract", "nsz"}
@@ -30,10 +31,11 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """Compile a function that only other kernels call. It is cached as part of them."""
-    return numba.njit(
-        function, fastmath=_FAST_MATH, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
-    )
+    """Compile a function that only other kernels call. It is cached as part of them.
+
+    Under `njit`, it would compile anew for every constant that a caller passes.
+    """
+    return register_jitable(fastmath=_FAST_MATH, error_model="numpy")(function)
 
 
 @cache

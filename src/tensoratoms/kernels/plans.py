@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensoratoms.kernels.gemm import gemm
+from tensoratoms.kernels.gemm import PACE_BITS, gemm_fetching
 from tensoratoms.kernels.jit import inner
-from tensoratoms.kernels.simd import pointer
+from tensoratoms.kernels.simd import lanes_of, pointer
 
 # In place of an offset into the workspace: the caller's own input or output.
 OUTSIDE = -1
@@ -22,11 +22,16 @@ class Plan(NamedTuple):
     steps: np.ndarray
     work: int
 
-    def vector_operations(self) -> int:
+    def vector_operations(self, width: int = 16) -> int:
         return sum(
-            leading * old * (-(-new // 16) if trailing == 1 else new * -(-trailing // 16))
+            leading * old * (-(-new // width) if trailing == 1 else new * -(-trailing // width))
             for _, _, leading, old, new, trailing, _ in self.steps.tolist()
         )
+
+    def pace(self, data: np.ndarray) -> int:
+        """For `gemm_fetching`: how to spread the fetching of one row of `data` over one run of the plan."""
+        lines = data.shape[1] * data.itemsize // 64 + 1
+        return (lines << PACE_BITS) // max(1, self.vector_operations(lanes_of(data.dtype)))
 
 
 class Planner:
@@ -78,15 +83,25 @@ def pack(matrices: Sequence[np.ndarray | None], dtype: Any) -> np.ndarray:
 
 
 @inner
-def run_plan(steps: np.ndarray, matrices: Any, count: int, source: Any, target: Any, work: Any) -> None:
-    """Run a plan on `count` consecutive arrays. `work` holds `count * plan.work` entries."""
+def run_plan(
+    steps: np.ndarray, matrices: Any, count: int, source: Any, target: Any, work: Any, ahead: Any
+) -> None:
+    """Run a plan on `count` consecutive arrays. `work` holds `count * plan.work` entries.
+
+    `ahead` is a pointer to what will be read next, and the plan's `pace` for it, or zero.
+    """
+    fetching = ahead[0], 0, ahead[1]
     for step in range(len(steps)):
         start = source if steps[step, 0] == OUTSIDE else pointer(work, steps[step, 0] * count)
         end = target if steps[step, 1] == OUTSIDE else pointer(work, steps[step, 1] * count)
         leading, old, new, trailing = steps[step, 2] * count, steps[step, 3], steps[step, 4], steps[step, 5]
         matrix = pointer(matrices, steps[step, 6])
         if trailing == 1:
-            gemm(1, leading, new, old, (start, old, 1), (matrix, new, 0), (end, new, 0), 0)
+            fetching = gemm_fetching(
+                1, leading, new, old, (start, old, 1), (matrix, new, 0), (end, new, 0), 0, fetching
+            )
         else:
             right, result = (start, trailing, old * trailing), (end, trailing, new * trailing)
-            gemm(leading, new, trailing, old, (matrix, 1, new), right, result, 0)
+            fetching = gemm_fetching(
+                leading, new, trailing, old, (matrix, 1, new), right, result, 0, fetching
+            )

@@ -35,9 +35,7 @@ def multi_mode_dot(batch: np.ndarray, matrices: Sequence[np.ndarray | None]) -> 
     if len(batch) == 1 and batch.ndim > 2 and batch.size > _LARGE_SAMPLE:
         return _one_large(batch[0], matrices)[None]
     data = batch.reshape(len(batch), prod(batch.shape[1:]))
-    # Measuring reads a sample from end to end, which brings it into the cache faster than a product would.
-    measure = batch.ndim > 2 and data.shape[1] > 4096 and batch.nbytes > 16 << 20
-    return multiply_rows(data, np.arange(len(batch)), batch.shape[1:], matrices, measure)[0]
+    return multiply_rows(data, np.arange(len(batch)), batch.shape[1:], matrices, measure=False)[0]
 
 
 def _one_large(sample: np.ndarray, matrices: Sequence[np.ndarray | None]) -> np.ndarray:
@@ -82,11 +80,11 @@ def multiply_rows(
     energy = np.empty(len(rows) if measure else 0)
     group = min(group_length(max(data.shape[1], flat.shape[1])), max(1, len(rows)))
 
+    layout = (plan.work, group, plan.pace(data) if group == 1 else 0)
+
     def multiply(span: slice) -> None:
         work = scratch(group * (plan.work + (data.shape[1] if group > 1 else 0)), data.dtype)
-        _multiply(
-            frozen(data), rows[span], plan.steps, plan.work, packed, group, flat[span], energy[span], work
-        )
+        _multiply(frozen(data), rows[span], plan.steps, layout, packed, flat[span], energy[span], work)
 
     parallel_map(multiply, spans(len(rows), plan_work(plan), most=MACHINE_TASKS))
     return result, energy
@@ -97,14 +95,13 @@ def _multiply(
     data: np.ndarray,
     rows: np.ndarray,
     steps: np.ndarray,
-    plan_size: int,
+    layout: tuple[int, int, int],
     matrices: np.ndarray,
-    group: int,
     result: np.ndarray,
     energy: np.ndarray,
     work: np.ndarray,
 ) -> None:
-    size = data.shape[1]
+    size, (plan_size, group, pace) = data.shape[1], layout
     for start in range(0, len(rows), group):
         count = group if start + group <= len(rows) else len(rows) - start
         samples = gather(
@@ -113,4 +110,5 @@ def _multiply(
         for index in range(count if len(energy) else 0):
             energy[start + index] = sum_of_squares(pointer(samples, index * size), size)
         target = pointer(result, start * result.shape[1])
-        run_plan(steps, pointer(matrices, 0), count, samples, target, pointer(work, 0))
+        ahead = pointer(data, rows[min(start + 1, len(rows) - 1)] * size), pace
+        run_plan(steps, pointer(matrices, 0), count, samples, target, pointer(work, 0), ahead)

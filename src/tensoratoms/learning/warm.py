@@ -46,7 +46,7 @@ def warmed(
     tol = sweep_tolerance(settings, max(len(values), state.length)) / (4 if settings.tol is None else 1)
     if settings.finds_subspaces and complete:
         # The SVD start needs little more, and the sweeps of a small fit are the same as ours.
-        state = state if 0 < state.length <= len(values) else pilot.converge(state, tol, most=3)[0]
+        state = state if 0 < state.length <= len(values) else pilot.converge(state, tol, most=2)[0]
     elif settings.model is not CPDictionary or not complete:
         state = _in_stages(pilot, state, tol)
     elif (compressed := pilot.compressed(rng)) is None:

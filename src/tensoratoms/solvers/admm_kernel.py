@@ -130,9 +130,9 @@ def iterate(
 
         change = length = moved = misfit = splat(work, 0)
         for _ in range(_STEPS_PER_CHECK):
-            run_plan(steps[0], packed, 1, v, t, scratch)
+            run_plan(steps[0], packed, 1, v, t, scratch, (q, 0))
             if gappy:
-                run_plan(steps[2], packed, 1, w, y, scratch)
+                run_plan(steps[2], packed, 1, w, y, scratch, (q, 0))
             misfit = splat(work, 0)
             for at in range(0, r, width):
                 scale, target = load(singular, at), load(y, at)
@@ -143,10 +143,10 @@ def iterate(
                 misfit += residual * residual
                 if gappy:
                     store(y, at, target - residual)
-            run_plan(steps[1], packed, 1, t, v, scratch)
+            run_plan(steps[1], packed, 1, t, v, scratch, (q, 0))
             change, length = _step_codes(q, v, keep, k, load(low, 0), load(high, 0), relax, gappy)
             if gappy:
-                run_plan(steps[3], packed, 1, y, w, scratch)
+                run_plan(steps[3], packed, 1, y, w, scratch, (q, 0))
                 moved, misfit = _step_entries(p, w, values, trust, d, relax)
 
         for lane in range(tile):
