@@ -11,7 +11,7 @@ from tensoratoms.learning.state import Settings, State
 from tensoratoms.learning.step import Batch, measure
 from tensoratoms.sources.base import Source
 from tensoratoms.sources.feed import Feed, kept_if_small, mixes_well
-from tensoratoms.sources.remembering import Remembering
+from tensoratoms.sources.remembering import Remembering, worth_remembering
 
 Result = TypeVar("Result")
 Seed = tuple[int, ...] | None
@@ -27,7 +27,7 @@ class Samples:
 
     def __init__(self, settings: Settings, source: Source) -> None:
         self.settings, self.source = settings, kept_if_small(source, settings.max_epochs != 1)
-        if settings.shuffle and self.source.chunk_starts() is not None:
+        if settings.shuffle and worth_remembering(self.source):
             self.source = Remembering(self.source)
 
     def __len__(self) -> int:

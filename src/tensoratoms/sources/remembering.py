@@ -2,12 +2,19 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import prod
 
 import numpy as np
 
 from tensoratoms.sources.base import Source
 
 _MOST_BYTES = 72 << 20
+
+
+def worth_remembering(source: Source) -> bool:
+    """Whether it is read by chunks, and short enough for what is kept to be a few percent of a pass."""
+    size = prod(source.shape) * source.dtype.itemsize
+    return size <= 24 * _MOST_BYTES and source.chunk_starts() is not None
 
 
 class Remembering(Source):
