@@ -31,7 +31,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """Compile a function that only other kernels call. It is cached as part of them.
+    """Compile a function for kernels to call, as part of which it is cached. Python calls it uncompiled.
 
     Under `njit`, it would compile anew for every constant that a caller passes.
     """

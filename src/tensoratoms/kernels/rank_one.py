@@ -77,6 +77,14 @@ def gram_of(matrix: Any, size: int, rank: int, gram: Any) -> None:
 
 
 @inner
+def multiply_by_grams(matrix: Any, grams: Any, order: int, square: int, skipped: int) -> None:
+    """Multiply entry by entry with the Gram matrix of every mode but `skipped`. They lie end to end."""
+    for mode in range(order):
+        for index in range(square if mode != skipped else 0):
+            matrix[index] *= grams[mode * square + index]
+
+
+@inner
 def multiply_out(factors: Any, sizes: Any, order: int, rank: int, result: Any, weights: Any) -> None:
     """`khatri_rao` of stacked factors. It grows in place from the last mode on; `weights` is a spare row."""
     row, done = 0, 1

@@ -95,9 +95,10 @@ class CPDictionary(Dictionary):
         stats.add("usage", stack[0])
         stats.add("totals", totals)
         if by_mode:
-            for name, rows in _mode_rows(self.shape, rank, ("cross", "gram"), 1 + rank).items():
-                if form.plain or int(name.partition(" ")[2]) in form.learned:
-                    stats.add(name, stack[rows])
+            rows = _mode_rows(self.shape, rank, ("cross", "gram"), 1 + rank)
+            for mode in form.learned:
+                for name in f"cross {mode}", f"gram {mode}":
+                    stats.add(name, stack[rows[name]])
         elif form.learned:
             stats.add("atoms", sums)
             stats.add("codes", stack[1:])

@@ -17,11 +17,9 @@ from tensoratoms.kernels.simd import absolute, lanes, load, maximum, minimum, po
 _STEPS_PER_CHECK = 4
 
 
+@inner
 def _padded(size: int) -> int:
     return (size + 15) // 16 * 16
-
-
-_padded_inside = inner(_padded)
 
 
 def work_size(atoms: int, spectrum: int, entries: int, tile: int) -> int:
@@ -83,7 +81,7 @@ def iterate(
     positive, tol, most_steps, relaxation = rules
     width, gappy, atoms, inner_size = lanes(work), len(steps) == 4, cores.shape[1], len(spectrum)
     entries = data.shape[1] if gappy else 0
-    k, r, d = _padded_inside(atoms * tile), _padded_inside(inner_size * tile), _padded_inside(entries * tile)
+    k, r, d = _padded(atoms * tile), _padded(inner_size * tile), _padded(entries * tile)
     low, high, sums = pointer(work, 0), pointer(work, 16), pointer(work, 32)
     q, v, keep = pointer(work, 64), pointer(work, 64 + k), pointer(work, 64 + 2 * k)
     t, y, singular, gain = (

@@ -11,12 +11,12 @@ import numpy as np
 
 from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.jit import inner, kernel
-from tensoratoms.kernels.rank_one import contract_stacked, gram_of
+from tensoratoms.kernels.rank_one import contract_stacked, gram_of, multiply_by_grams
 from tensoratoms.kernels.rows import copy_run, scale_each_row, scaled_rows
 from tensoratoms.kernels.simd import pointer
 from tensoratoms.kernels.workspace import scratch
 from tensoratoms.solvers.factor import divide_in_place
-from tensoratoms.solvers.pivoting import solved, work_size, work_size_inside
+from tensoratoms.solvers.pivoting import solved, work_size
 from tensoratoms.solvers.quadratic import solution_plan
 
 _NO_BASES = np.empty(0)
@@ -93,7 +93,7 @@ def _update(
     square, total, longest = rank * rank, 0, 0
     for mode in range(order):
         total, longest = total + modes[0, mode], max(longest, modes[0, mode])
-    work = pointer(space, work_size_inside(rank) + longest)
+    work = pointer(space, work_size(rank) + longest)
     length, by_mode = total * rank, len(stack) >= 2 * total + order * rank
     first, before, cross, visible = (
         pointer(work, 0),
@@ -121,9 +121,7 @@ def _update(
                             1, size, rank, seen, (basis, seen, 1), (contracted, rank, 0), (cross, rank, 0), 0
                         )
                     copy_run(pointer(products, 0), gram, square)
-                    for other in range(order):
-                        for index in range(square if other != mode else 0):
-                            gram[index] *= grams[other * square + index]
+                    multiply_by_grams(gram, grams, order, square, mode)
                 if by_mode:
                     own_cross, own_gram = pointer(factor, length), pointer(stack, 2 * length + mode * square)
                     for index in range(size * rank):

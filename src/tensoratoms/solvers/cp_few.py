@@ -12,7 +12,7 @@ from numba import carray
 
 from tensoratoms.kernels.gemm import gemm
 from tensoratoms.kernels.jit import inner, kernel
-from tensoratoms.kernels.rank_one import contract_stacked, gram_of, multiply_out
+from tensoratoms.kernels.rank_one import contract_stacked, gram_of, multiply_by_grams, multiply_out
 from tensoratoms.kernels.rows import copy_run, frozen, sum_of_squares
 from tensoratoms.kernels.simd import pointer, pointer_as
 from tensoratoms.kernels.workspace import scratch
@@ -117,9 +117,8 @@ def _measure(
     for mode in range(order):
         cut_row = row if mode == cut else cut_row
         gram_of(pointer(factors, row * rank), sizes[mode], rank, pointer(grams, mode * square))
-        for index in range(square):
-            gram[index] *= grams[mode * square + index]
         row += sizes[mode]
+    multiply_by_grams(gram, grams, order, square, -1)
     multiply_out(pointer(factors, 0), pointer(sizes, 0), cut, rank, left, partial)
     multiply_out(pointer(factors, cut_row * rank), pointer(sizes, cut), order - cut, rank, right, partial)
 
@@ -179,8 +178,6 @@ def _measure(
         contract_stacked(side, stacked, pointer(sizes, first), modes, mode - first, result, rest)
         own_gram = pointer(crosses, len(factors) * rank + mode * square)
         copy_run(products, own_gram, square)
-        for other in range(order):
-            for index in range(square if other != mode else 0):
-                own_gram[index] *= grams[other * square + index]
+        multiply_by_grams(own_gram, grams, order, square, mode)
         row += sizes[mode]
     return True

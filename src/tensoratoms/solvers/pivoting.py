@@ -31,11 +31,9 @@ from tensoratoms.kernels.simd import (
 from tensoratoms.solvers.active_set import SLACK
 
 
+@inner
 def work_size(atoms: int) -> int:
     return VECTOR_BYTES // 8 * ((2 * atoms + 9) * atoms + 1)
-
-
-work_size_inside = inner(work_size)
 
 
 @kernel
@@ -274,7 +272,7 @@ def solved(
         carray(x, (count, atoms)),
     )
     damp(grams, rights, solution, damping, work)
-    unsolved = carray(pointer_as(np.intp, work, work_size_inside(atoms)), count)
+    unsolved = carray(pointer_as(np.intp, work, work_size(atoms)), count)
     return (
         solve_by_pivoting(grams, rights, penalty, positive, solution, plan[0], plan[1], unsolved, work) == 0
     )
